@@ -13,11 +13,11 @@ import (
 // CgroupRoot is where the cgroup hierarchies are mounted.
 const CgroupRoot = "/sys/fs/cgroup"
 
-// A hierarchy is one cgroup v1 tree. Only these are made private to a lab:
-// under v2 a group that holds processes cannot hand controllers to a child, so
-// the daemons use the machine's own tree.
+// A hierarchy is one tree of a cgroup v1 or hybrid machine. With v2 alone, a
+// group that holds processes cannot hand controllers to a child, so there the
+// daemons use the machine's own tree.
 type hierarchy struct {
-	mount       string
+	mount, kind string
 	controllers string
 	own         string // the directory of this process's group
 }
@@ -30,11 +30,14 @@ func hierarchies() ([]hierarchy, error) {
 	var all []hierarchy
 	for line := range strings.Lines(string(data)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if fields[1] == "" {
-			continue
+		name, kind := strings.TrimPrefix(fields[1], "name="), "cgroup"
+		if name == "" {
+			name, kind = "unified", "cgroup2"
 		}
-		mount := filepath.Join(CgroupRoot, strings.TrimPrefix(fields[1], "name="))
-		all = append(all, hierarchy{mount, fields[1], filepath.Join(mount, fields[2])})
+		mount := filepath.Join(CgroupRoot, name)
+		if _, err := os.Stat(mount); err == nil {
+			all = append(all, hierarchy{mount, kind, fields[1], filepath.Join(mount, fields[2])})
+		}
 	}
 	return all, nil
 }
@@ -73,7 +76,7 @@ func mountCgroups() error {
 		if err := syscall.Unmount(h.mount, syscall.MNT_DETACH); err != nil {
 			return &os.PathError{Op: "unmount", Path: h.mount, Err: err}
 		}
-		if err := mount("cgroup", h.mount, "cgroup", 0, h.controllers); err != nil {
+		if err := mount("cgroup", h.mount, h.kind, 0, h.controllers); err != nil {
 			return err
 		}
 	}

@@ -110,8 +110,10 @@ var configurePodman = sync.OnceValue(func() error {
 	}
 	config := fmt.Sprintf(podmanConfig, files.Max)
 	if prefix := os.Getenv(podmanVar); prefix != "" {
-		config += fmt.Sprintf("helper_binaries_dir = [%q, \"/usr/libexec/podman\"]\nconmon_path = [%q]\n", prefix+"/lib/podman", prefix+"/bin/conmon")
-		if err := os.Symlink(prefix+"/bin/podman", Bin+"/podman"); err != nil {
+		config += fmt.Sprintf("helper_binaries_dir = [%q, \"/usr/libexec/podman\", \"/usr/lib/podman\"]\nconmon_path = [%q]\n", prefix+"/lib/podman", prefix+"/bin/conmon")
+		// Such a build looks for its configuration under its own prefix.
+		err := errors.Join(mount("/etc/containers", prefix+"/etc/containers", "", syscall.MS_BIND, ""), os.Symlink(prefix+"/bin/podman", Bin+"/podman"))
+		if err != nil {
 			return err
 		}
 	}
