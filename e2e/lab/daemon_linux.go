@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -83,10 +84,13 @@ const dockerConfig = `{
 	"runtimes": {"runsc": {"path": "runsc"}, "runsc-hostnet": {"path": "runsc", "runtimeArgs": ["--network=host"]}}
 }`
 
+const rootlessConfig = "/etc/containers/rootless.conf"
+
 const podmanConfig = `[containers]
 default_ulimits = ["nofile=%d:%[1]d", "nproc=4096:4096"]
 [network]
 network_backend = "netavark"
+network_config_dir = "/etc/containers/networks"
 default_rootless_network_cmd = "slirp4netns"
 [engine]
 runtime = "runc"
@@ -119,6 +123,7 @@ var configurePodman = sync.OnceValue(func() error {
 	}
 	return errors.Join(
 		replaceFile("/etc/containers/containers.conf", config),
+		replaceFile(rootlessConfig, strings.Replace(config, "/etc/containers", userHome, 1)),
 		replaceFile("/etc/containers/storage.conf", podmanStorage),
 		os.MkdirAll("/run/podman", 0o755),
 		os.MkdirAll(runtimeDir+"/podman", 0o755), os.Chown(runtimeDir+"/podman", UID, UID),
@@ -136,7 +141,7 @@ func (d *Daemon) start() error {
 	cmd.Env = []string{"PATH=" + Bin + ":" + systemPath, "HOME=" + Dir + "/system"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if d.asUser {
-		cmd.Env = append(cmd.Env, "HOME="+userHome, "XDG_RUNTIME_DIR="+runtimeDir)
+		cmd.Env = append(cmd.Env, "HOME="+userHome, "XDG_RUNTIME_DIR="+runtimeDir, "CONTAINERS_CONF="+rootlessConfig)
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: UID, Gid: UID}
 	}
 	if err := cmd.Start(); err != nil {

@@ -55,7 +55,7 @@ func (l *Lab) NewLogin(engine string, uid int) (*Login, error) {
 	case Podman:
 		g.Env = append(g.Env, "CONTAINER_HOST=unix://"+g.Daemon.Socket)
 	case PodmanRootless:
-		g.Env = append(g.Env, "XDG_RUNTIME_DIR="+runtimeDir)
+		g.Env = append(g.Env, "XDG_RUNTIME_DIR="+runtimeDir, "CONTAINERS_CONF="+rootlessConfig)
 	}
 	for _, own := range []string{g.Home, g.Workspace, dir + "/tmp"} {
 		if err := errors.Join(os.MkdirAll(own, 0o755), os.Chown(own, uid, uid)); err != nil {
