@@ -1,0 +1,70 @@
+package workspace
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// isInert reports whether a setting can make git neither run a program, nor
+// read other configuration, nor contact a server unasked.
+func isInert(s setting) bool {
+	key := s.section + "." + s.name
+	if s.subsection != "" {
+		key = s.section + ".*." + s.name
+	}
+	switch key {
+	case "core.repositoryformatversion":
+		return s.value == "0" || s.value == "1"
+	case "remote.*.url", "remote.*.pushurl", "submodule.*.url", "branch.*.remote", "branch.*.pushremote":
+		return isPlainURL(s.value)
+	case "core.filemode", "core.bare", "core.logallrefupdates", "core.ignorecase", "core.precomposeunicode",
+		"core.symlinks", "core.autocrlf", "core.eol", "core.safecrlf", "core.longpaths", "core.quotepath",
+		"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "index.version",
+		"extensions.objectformat", "extensions.refstorage", "extensions.worktreeconfig", "extensions.relativeworktrees",
+		"user.name", "user.email", "init.defaultbranch", "commit.gpgsign", "tag.gpgsign",
+		"remote.*.fetch", "remote.*.tagopt", "remote.*.mirror", "remote.*.prune",
+		"branch.*.merge", "branch.*.rebase", "branch.*.description",
+		"submodule.active", "submodule.*.active", "lfs.repositoryformatversion",
+		"pull.rebase", "pull.ff", "push.default", "push.autosetupremote", "fetch.prune",
+		"gc.auto", "maintenance.auto", "protocol.version":
+		return true
+	}
+	return s.section == "advice" || s.section == "color"
+}
+
+// isPlainURL refuses what selects a remote helper or could pass for an option.
+func isPlainURL(url string) bool {
+	scheme, rest, hasScheme := strings.Cut(url, "://")
+	if !hasScheme {
+		return !strings.Contains(url, "::") && !strings.HasPrefix(url, "-")
+	}
+	switch scheme {
+	case "https", "http", "ssh", "git", "file":
+		return !strings.HasPrefix(rest, "-")
+	}
+	return false
+}
+
+// rebaseCommands returns the digest of each file that makes a stopped rebase
+// run a program when it is continued.
+func rebaseCommands(gitDir string) map[string]string {
+	digests := map[string]string{}
+	check := func(name string, runs func(word string) bool) {
+		path := filepath.Join(gitDir, "rebase-merge", name)
+		text, err := readSmall(path)
+		suspect := err != nil && !isAbsent(err)
+		for line := range strings.Lines(text) {
+			words := strings.Fields(line)
+			suspect = suspect || len(words) > 0 && runs(words[0])
+		}
+		if suspect {
+			digests[path] = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+		}
+	}
+	check("git-rebase-todo", func(word string) bool { return word == "x" || strings.HasPrefix(word, "exec") })
+	// Git runs "git-merge-STRATEGY", which a slash turns into a path in the work tree.
+	check("strategy", func(word string) bool { return strings.ContainsAny(word, `/\`) })
+	return digests
+}

@@ -1,0 +1,191 @@
+package workspace
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+)
+
+// scanRepositories protects every repository whose git could meet the
+// workspace's files. It returns the enclosing work tree, if the workspace is none.
+func (s *scanner) scanRepositories(found *findings) (enclosing string) {
+	s.userConfig = s.loadConfig(userConfigs(s.Home)...)
+	above := enclosingTrees(s.Root)
+	if len(above) > 0 && !slices.Contains(found.trees, s.Root) {
+		enclosing = above[0]
+	}
+	// Outer trees come first, so that a submodule's directory is met as part of its parent's.
+	slices.Sort(found.trees)
+	found.trees = append(found.trees, above...)
+	seen := map[string]bool{}
+	for i := 0; i < len(found.trees); i++ {
+		tree := found.trees[i]
+		if seen[tree] {
+			continue
+		}
+		seen[tree] = true
+		if repo, ok := s.scanTree(tree); ok {
+			for _, dir := range repo.unwalked(s.Root, found.skipped) {
+				if resolve(s.Root, dir).direct() {
+					found.add(walk{dependencies: true}.run(dir))
+				}
+			}
+		}
+	}
+	// A bare repository is often a test's fixture: only its control files are protected.
+	for _, dir := range found.heads {
+		if !s.gitDirs[dir] && isGitDir(dir) {
+			s.scanRepository(repositoryAt(dir, dir, s.followGit))
+		}
+	}
+	for dir, kind := range s.grants {
+		if kind == GitWritable && s.restrictions[dir].Why == whyGitDir {
+			delete(s.restrictions, dir)
+		}
+	}
+	return enclosing
+}
+
+func (s *scanner) followGit(path string) route { return s.follow(path, whyGitDir) }
+
+func (s *scanner) scanTree(tree string) (repository, bool) {
+	s.baseline.add(factTree, tree, "", "")
+	dotGit := s.followGit(filepath.Join(tree, ".git"))
+	if dotGit.err == nil && !dotGit.mode.IsDir() {
+		// Naming a pointer file allows commits, not pointing it elsewhere.
+		s.protected[dotGit.end] = true
+		s.restrict(Entry{Path: dotGit.end, Kind: ReadOnly, Why: whyGitFile})
+	}
+	repo, ok := locate(tree, s.followGit)
+	if !ok {
+		return repo, false
+	}
+	s.repositories[tree] = repo
+	commits := listed(s.Write, dotGit.end) || listed(s.Write, filepath.Join(tree, ".git"))
+	outside := !within(s.Root, repo.dir)
+	switch {
+	case outside && tree == s.Root && repo.claimsTree():
+		s.grant(repo.common, commits)
+	case commits && dotGit.end != repo.common && within(s.Root, repo.common) && !within(repo.common, tree) &&
+		(tree == s.Root && isGitDir(repo.common) || repo.claimsTree()):
+		s.grant(repo.common, true)
+	}
+	for _, dir := range []string{repo.common, repo.dir} {
+		_, granted := s.grants[dir]
+		owned := s.gitDirs[dir] || dir != repo.common && repo.isLinked()
+		if !granted && !owned && !listed(s.Write, dir) && !within(dir, tree) && !within(dir, s.Root) {
+			s.restrict(Entry{Path: dir, Kind: ReadOnly, Why: whyGitDir})
+		}
+	}
+	s.scanRepository(repo)
+	return repo, true
+}
+
+// grant opens the git directory of a linked worktree or a submodule.
+func (s *scanner) grant(dir string, commits bool) {
+	kind := GitReadable
+	if commits || listed(s.Write, dir) {
+		kind = GitWritable
+	}
+	if !within(dir, s.Root) {
+		s.grants[dir] = kind
+		return
+	}
+	// The worktrees lie inside a bare repository, and the others must stay out of sight.
+	part := func(kind Kind, names ...string) {
+		for _, name := range names {
+			if r := resolve(dir, filepath.Join(dir, name)); r.direct() && !within(r.end, s.Root) {
+				s.grants[r.end] = kind
+			}
+		}
+	}
+	part(GitReadable, "HEAD", "config", "hooks", "info", "packed-refs", "shallow")
+	part(kind, "objects", "refs", "reftable", "logs", "worktrees")
+}
+
+func (s *scanner) scanRepository(repo repository) {
+	settings := slices.Concat(s.userConfig, s.scanGitDir(repo.common))
+	if repo.dir != repo.common {
+		s.scanGitDir(repo.dir)
+		settings = append(settings, s.loadConfig(filepath.Join(repo.dir, "config.worktree"))...)
+	}
+	for _, path := range repo.hookPaths(settings, s.Home) {
+		s.protect(path, whyHooks)
+	}
+}
+
+// scanGitDir protects the control files of a git directory and of those in it.
+// It returns the directory's settings.
+func (s *scanner) scanGitDir(dir string) []setting {
+	settings := s.loadConfig(filepath.Join(dir, "config"), filepath.Join(dir, "config.worktree"))
+	if s.gitDirs[dir] {
+		return settings
+	}
+	s.gitDirs[dir] = true
+	for _, name := range controlFiles {
+		s.protect(filepath.Join(dir, name), whyControl(name))
+	}
+	layout := readLayout(dir, false, func(string) {})
+	for _, path := range layout.private {
+		s.hide(path, whyTokens)
+	}
+	for _, folder := range layout.unlisted {
+		s.hideUnlisted(folder)
+	}
+	for _, nested := range layout.nested {
+		s.scanGitDir(nested)
+	}
+	return settings
+}
+
+func whyControl(name string) string {
+	switch name {
+	case "hooks":
+		return whyHooks
+	case "config", "config.worktree":
+		return whyGitConfig
+	}
+	return whyGitFile
+}
+
+// loadConfig reads configuration, and protects and redacts each file of it.
+func (s *scanner) loadConfig(paths ...string) []setting {
+	return configLoader{home: s.Home, visit: func(file configFile) {
+		if errors.Is(file.err, errNotRegular) && !s.inArea(file.path) {
+			return // such as /dev/null
+		}
+		s.protect(file.path, whyGitConfig)
+		if isAbsent(file.err) || errors.Is(file.err, errNotRegular) {
+			return
+		}
+		text, changed := redactConfig(file)
+		if !changed && file.err == nil {
+			return
+		}
+		switch r := resolve(s.Root, file.path); {
+		case r.err != nil, s.shown(r.end):
+		case changed:
+			s.restrict(Entry{Path: r.end, Kind: Redacted, Content: []byte(text), Why: whyTokens})
+		default:
+			s.hide(r.end, "git configuration that cannot be checked for credentials")
+		}
+	}}.load(paths...)
+}
+
+// recordGitDirs notes what was in the git directories that the command can write.
+func (s *scanner) recordGitDirs() {
+	for dir := range s.gitDirs {
+		s.baseline.add(factGitDir, dir, "", "")
+		_, restricted := s.restrictions[dir]
+		if (restricted || !s.writable(dir)) && (!anyWithin(dir, s.Write) || within(dir, s.Root)) {
+			continue
+		}
+		s.baseline.add(factOpen, dir, "", "")
+		for _, path := range readLayout(dir, true, func(string) {}).links {
+			s.baseline.add(factGitLink, path, "", "")
+		}
+		for path, digest := range rebaseCommands(dir) {
+			s.baseline.add(factRebase, path, digest, "")
+		}
+	}
+}
