@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	portSSH   = 22
 	portHTTP  = 80
 	portHTTPS = 443
 

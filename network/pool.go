@@ -1,0 +1,94 @@
+package network
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// pools keep connections to origins between requests. They are kept apart by
+// what the guard allowed when it passed them: a request that only a wildcard
+// allows must not find a connection to a private address.
+type pools struct {
+	upstream        *upstream
+	exact, wildcard *http.Transport
+	proxied         *http.Transport // plain HTTP through the upstream proxy
+}
+
+func newPools(g *Gate, roots *x509.CertPool) *pools {
+	transport := func(dial func(address string) (net.Conn, error)) *http.Transport {
+		return &http.Transport{
+			DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+				conn, err := dial(address)
+				if err != nil {
+					return nil, err
+				}
+				return g.pooled(conn)
+			},
+			TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout:    dialTimeout,
+			ForceAttemptHTTP2:      true,
+			DisableCompression:     true,
+			MaxIdleConns:           256,
+			MaxIdleConnsPerHost:    64,
+			IdleConnTimeout:        30 * time.Second,
+			ExpectContinueTimeout:  time.Second,
+			MaxResponseHeaderBytes: 1 << 20,
+		}
+	}
+	toOrigin := func(exact bool) *http.Transport {
+		return transport(func(address string) (net.Conn, error) {
+			d, err := parseAuthority(address, 0)
+			if err != nil {
+				return nil, err
+			}
+			return g.dial(d, exact)
+		})
+	}
+	p := &pools{upstream: g.upstream, exact: toOrigin(true), wildcard: toOrigin(false)}
+	if g.upstream != nil {
+		p.proxied = transport(func(address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(g.ctx, dialTimeout)
+			defer cancel()
+			return g.options.Dialer.DialContext(ctx, "tcp", address)
+		})
+		p.proxied.Proxy = http.ProxyURL(g.upstream.http)
+	}
+	return p
+}
+
+func (p *pools) transportFor(d destination, exact, cleartext bool) (t *http.Transport, viaProxy bool) {
+	switch {
+	case cleartext && p.upstream.proxyFor(d, true) != nil:
+		return p.proxied, true
+	case exact:
+		return p.exact, false
+	default:
+		return p.wildcard, false
+	}
+}
+
+// A pooledConn is closed by its transport or by the gate, whichever is first.
+type pooledConn struct {
+	net.Conn
+	release func()
+}
+
+func (g *Gate) pooled(conn net.Conn) (net.Conn, error) {
+	release, ok := g.hold(conn)
+	if !ok {
+		return nil, net.ErrClosed
+	}
+	release = sync.OnceFunc(release)
+	stop := context.AfterFunc(g.ctx, release)
+	return &pooledConn{conn, func() { stop(); release() }}, nil
+}
+
+func (c *pooledConn) Close() error {
+	c.release()
+	return nil
+}
