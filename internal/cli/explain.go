@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/docker/go-units"
+
+	"github.com/sbx-run/sbx/network"
+	"github.com/sbx-run/sbx/sandbox"
+)
+
+// mostListed keeps the closing lists short, whatever the command did.
+const mostListed = 10
+
+// explain says what the boundary did to a run. A clean run gets no word.
+func (s *session) explain(result sandbox.Result, ran bool) {
+	policy := s.config.Policy
+	presetFor := sync.OnceValue(func() func(string) string { return sandbox.PresetFor(s.c.Context, s.config, s.c.Args().Slice()) })
+	listDenials(result.Network, func(host string) string {
+		if preset := presetFor()(host); !slices.Contains(policy.Allow, preset) {
+			return preset
+		}
+		return ""
+	})
+	for _, file := range result.SetAside {
+		say("%s", file)
+	}
+	switch {
+	case !ran:
+	case result.TimedOut:
+		say("timed out after %s, and was killed", cmp.Or(policy.Timeout, sandbox.DefaultExecTimeout))
+		say("hint: give it longer with --timeout")
+	case result.Problem != "":
+		say("error: %s", result.Problem)
+		if result.ExitCode == 127 {
+			say("hint: a program outside the system's directories and PATH needs --read, and one in an image needs --setup")
+		}
+	case result.ExitCode == 0:
+	case result.Limit == "memory":
+		say("the command reached its memory limit of %s", units.BytesSize(float64(policy.Memory)))
+		say("hint: raise it with --memory")
+	case result.Limit == "pids":
+		say("the command reached its pids limit of %d processes and threads", policy.PIDs)
+		say("hint: raise it with --pids")
+	case result.ExitCode < 128:
+		if withheld := describeWithheld(result.Withheld); withheld != "" {
+			say("hint: the sandbox withheld %s", withheld)
+		}
+	}
+}
+
+func listDenials(tally *network.Tally, presetFor func(host string) string) {
+	denials, leftOut := tally.Denials()
+	var flags, presets []string
+	for i, denial := range denials {
+		if i >= mostListed {
+			leftOut += denial.Times
+			continue
+		}
+		say("denied %s (%s): %s", describeTarget(denial.Event), times(denial.Times), denial.Reason)
+		if denial.AllowWith == "" {
+			continue
+		}
+		flags = append(flags, network.AllowFlag(denial.AllowWith))
+		// A refused request is on a host that a preset or method rule already opened.
+		if denial.Method == "" || denial.Method == http.MethodGet {
+			if preset := presetFor(denial.Host); preset != "" {
+				presets = append(presets, network.AllowFlag(preset))
+			}
+		}
+	}
+	if leftOut > 0 {
+		say("and %d more denials; --audit FILE records them all", leftOut)
+	}
+	if len(presets) > 0 {
+		say("hint: allow downloads only with %s", distinct(presets))
+	}
+	if len(flags) > 0 {
+		say("hint: allow it with %s", distinct(flags))
+	}
+}
+
+func distinct(flags []string) string {
+	slices.Sort(flags)
+	return strings.Join(slices.Compact(flags), " ")
+}
+
+func describeTarget(e network.Event) string {
+	if e.Method != "" {
+		return e.Method + " " + e.Target() + e.Path
+	}
+	return e.Target()
+}
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprint(n, " times")
+}
+
+func describeWithheld(w sandbox.Withheld) string {
+	var parts []string
+	if len(w.Files) > 0 {
+		parts = append(parts, "the files "+some(w.Files)+" (show one with --read)")
+	}
+	if len(w.Variables) > 0 {
+		parts = append(parts, "the variables "+some(w.Variables)+" (pass one with --env or --secret)")
+	}
+	if w.Repository != "" {
+		parts = append(parts, "the repository at "+w.Repository+" (make it the --workspace)")
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,53 @@
+package state
+
+import (
+	"io"
+	"os"
+	"os/exec"
+)
+
+// janitor is a detached process that waits on a pipe from this one. A line
+// tells it what to do; end of file without one means that this process died.
+type janitor struct {
+	cmd  *exec.Cmd
+	pipe io.WriteCloser
+}
+
+const (
+	wordDismiss = "done"
+	wordWake    = "wake"
+)
+
+func startJanitor(dir string, notices *os.File) (*janitor, error) {
+	cmd, err := janitorCommand(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range cmd.ExtraFiles {
+		defer file.Close()
+	}
+	if notices != nil {
+		cmd.Stderr = notices
+	}
+	pipe, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	return &janitor{cmd, pipe}, cmd.Start()
+}
+
+func (j *janitor) dismiss() {
+	j.say(wordDismiss)
+	_ = j.cmd.Wait()
+}
+
+func (j *janitor) wake() {
+	j.say(wordWake)
+	go func() { _ = j.cmd.Wait() }()
+}
+
+func (j *janitor) say(word string) {
+	// A janitor that was killed cannot be told; `sbx clean` stands in for it.
+	_, _ = io.WriteString(j.pipe, word+"\n")
+	_ = j.pipe.Close()
+}

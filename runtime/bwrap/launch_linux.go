@@ -1,0 +1,100 @@
+package bwrap
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/wire"
+	"github.com/sbx-run/sbx/runtime"
+)
+
+// sandbox is a running bubblewrap, with the guest as its child.
+type sandbox struct {
+	guest   *wire.Conn
+	sockets *borrower
+	// pid returns the guest's process id, or 0 if bubblewrap failed before it had one.
+	pid func() int
+
+	bwrap  *exec.Cmd
+	info   *os.File
+	output bytes.Buffer
+}
+
+func launch(program string, job *runtime.Job, start wire.Start) (*sandbox, error) {
+	executable, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	wireEnd, guestWire, wireErr := runtime.SocketPair()
+	socketsEnd, guestSockets, socketsErr := runtime.SocketPair()
+	info, bwrapInfo, infoErr := os.Pipe()
+	defer guestWire.Close()
+	defer guestSockets.Close()
+	defer bwrapInfo.Close()
+
+	s := &sandbox{sockets: &borrower{guest: socketsEnd}, info: info}
+	s.bwrap = exec.Command(program, arguments(job.Plan, executable)...)
+	s.bwrap.Env = []string{"GOMAXPROCS=2"}
+	s.bwrap.Dir, s.bwrap.Stderr = "/", &s.output
+	s.bwrap.ExtraFiles = slices.Concat([]*os.File{guestWire}, job.PassedFiles(start), []*os.File{job.Journal.Lock(), guestSockets, bwrapInfo})
+	// Away from the caller's terminal, so that Ctrl-C arrives once: through sbx.
+	s.bwrap.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err = errors.Join(wireErr, socketsErr, infoErr); err == nil {
+		err = s.bwrap.Start()
+	}
+	if err != nil {
+		if wireErr == nil {
+			_ = wireEnd.Close()
+		}
+		if socketsErr == nil {
+			_ = socketsEnd.Close()
+		}
+		_ = info.Close()
+		return nil, err
+	}
+	s.guest = wire.Host(wireEnd)
+	s.pid = sync.OnceValue(func() int {
+		var reported struct {
+			PID int `json:"child-pid"`
+		}
+		_ = json.NewDecoder(info).Decode(&reported)
+		return reported.PID
+	})
+	return s, nil
+}
+
+// release lets a guest that has confirmed the command's end go, without
+// waiting while the kernel takes its namespaces apart.
+func (s *sandbox) release() {
+	s.hangUp()
+	go func() { _ = s.bwrap.Wait() }()
+}
+
+// kill ends the sandbox, and returns bubblewrap's output once the kernel has
+// ended every process in it.
+func (s *sandbox) kill() string {
+	// bubblewrap exits as soon as it has reaped the guest. While it lives, the
+	// id is still the guest's.
+	var exited unix.Siginfo
+	pid := s.pid()
+	if unix.Waitid(unix.P_PID, s.bwrap.Process.Pid, &exited, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && exited.Signo == 0 && pid > 0 {
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+	s.hangUp()
+	_ = s.bwrap.Wait()
+	return s.output.String()
+}
+
+func (s *sandbox) hangUp() {
+	_ = s.guest.Close()
+	_ = s.sockets.guest.Close()
+	_ = s.info.Close()
+}

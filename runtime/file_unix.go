@@ -1,0 +1,16 @@
+//go:build unix
+
+package runtime
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+func identify(info fs.FileInfo) (device, inode uint64) {
+	stat := info.Sys().(*syscall.Stat_t)
+	return uint64(stat.Dev), stat.Ino //nolint:unconvert // Dev's type differs between systems.
+}
+
+// trueSpelling has nothing to do: a Unix path has no short form.
+func trueSpelling(path string) string { return path }
