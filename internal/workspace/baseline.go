@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -26,15 +27,17 @@ const (
 	factLink     factKind = "link"     // a link to put back; note: its target
 	factRoute    factKind = "route"    // a protected path; note: where it led, if anywhere
 	factTree     factKind = "tree"     // it held a .git
-	factGitDir   factKind = "gitdir"   // a git directory
+	factGitDir   factKind = "gitdir"   // a git directory; note: its inode
 	factOpen     factKind = "open"     // a git directory that was writable
 	factGitLink  factKind = "gitlink"  // a link inside such a directory
-	factRebase   factKind = "rebase"   // a rebase's instructions; note: their digest
+	factOrders   factKind = "orders"   // instructions for git's next command; note: their digest
 )
 
 func (b *Baseline) add(kind factKind, path, note, why string) {
 	b.facts = append(b.facts, fact{kind, path, note, why})
 }
+
+func inodeOf(path string) string { return strconv.FormatUint(factsOf(path).inode, 10) }
 
 // MarshalText writes one fact on each line.
 func (b Baseline) MarshalText() ([]byte, error) {

@@ -47,12 +47,12 @@ func isPlainURL(url string) bool {
 	return false
 }
 
-// rebaseCommands returns the digest of each file that makes a stopped rebase
-// run a program when it is continued.
-func rebaseCommands(gitDir string) map[string]string {
+// instructions returns the digest of each file that would make a later git
+// command run a program, or touch a file of the writer's choice.
+func instructions(gitDir string) map[string]string {
 	digests := map[string]string{}
 	check := func(name string, runs func(word string) bool) {
-		path := filepath.Join(gitDir, "rebase-merge", name)
+		path := filepath.Join(gitDir, name)
 		text, err := readSmall(path)
 		suspect := err != nil && !isAbsent(err)
 		for line := range strings.Lines(text) {
@@ -63,8 +63,10 @@ func rebaseCommands(gitDir string) map[string]string {
 			digests[path] = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 		}
 	}
-	check("git-rebase-todo", func(word string) bool { return word == "x" || strings.HasPrefix(word, "exec") })
+	check("rebase-merge/git-rebase-todo", func(word string) bool { return word == "x" || strings.HasPrefix(word, "exec") })
 	// Git runs "git-merge-STRATEGY", which a slash turns into a path in the work tree.
-	check("strategy", func(word string) bool { return strings.ContainsAny(word, `/\`) })
+	check("rebase-merge/strategy", func(word string) bool { return strings.ContainsAny(word, `/\`) })
+	// The next commit copies the files named here, a secret too, into git's directory.
+	check("MERGE_RR", func(string) bool { return true })
 	return digests
 }

@@ -73,7 +73,9 @@ func redactSettings(text string) string {
 		if content != "" && credentialIndent >= 0 && indent > credentialIndent {
 			continue
 		}
-		credentialIndent = -1
+		if content != "" {
+			credentialIndent = -1
+		}
 		if match := credentialLine().FindStringSubmatch(content); match != nil {
 			if credentialIndent = indent; !variablesOnly().MatchString(strings.TrimSpace(match[1])) {
 				continue

@@ -184,7 +184,7 @@ func readLayout(dir string, thorough bool, enter func(string)) (layout gitLayout
 				top = fold(n.name)
 			}
 			switch {
-			case isLink(n.mode):
+			case isLink(n.mode) && !strings.Contains(top, asideMark):
 				layout.links = append(layout.links, n.path)
 			case n.mode&fs.ModeSocket != 0, n.mode.IsRegular() && strings.Contains(top, asideMark):
 				layout.private = append(layout.private, n.path)

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -207,7 +206,7 @@ func (s *scanner) survey(enclosing string) *Survey {
 			entries = append(entries, e)
 		}
 		if write && (s.protected[path] || e.Kind == ReadOnly) {
-			s.baseline.add(factHeld, path, strconv.FormatUint(factsOf(path).inode, 10), e.Why)
+			s.baseline.add(factHeld, path, inodeOf(path), e.Why)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(s.traces)) {

@@ -175,7 +175,7 @@ func (s *scanner) loadConfig(paths ...string) []setting {
 // recordGitDirs notes what was in the git directories that the command can write.
 func (s *scanner) recordGitDirs() {
 	for dir := range s.gitDirs {
-		s.baseline.add(factGitDir, dir, "", "")
+		s.baseline.add(factGitDir, dir, inodeOf(dir), "")
 		_, restricted := s.restrictions[dir]
 		if (restricted || !s.writable(dir)) && (!anyWithin(dir, s.Write) || within(dir, s.Root)) {
 			continue
@@ -184,8 +184,8 @@ func (s *scanner) recordGitDirs() {
 		for _, path := range readLayout(dir, true, func(string) {}).links {
 			s.baseline.add(factGitLink, path, "", "")
 		}
-		for path, digest := range rebaseCommands(dir) {
-			s.baseline.add(factRebase, path, digest, "")
+		for path, digest := range instructions(dir) {
+			s.baseline.add(factOrders, path, digest, "")
 		}
 	}
 }

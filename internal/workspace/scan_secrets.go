@@ -23,7 +23,10 @@ func (s *scanner) scanSecrets(found []node) {
 	s.conceal(files, whySecret)
 	for _, n := range found {
 		// Without its link, the next run would not know the target for a secret.
-		if isLink(n.mode) && s.restrictions[resolve(s.Root, n.path).end].Kind != ReadOnly {
+		if !isLink(n.mode) {
+			continue
+		}
+		if e, ok := s.restrictions[resolve(s.Root, n.path).end]; ok && e.Kind != ReadOnly {
 			s.follow(n.path, whySecret)
 		}
 	}

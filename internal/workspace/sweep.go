@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -243,7 +242,7 @@ func (s *sweeper) wasReadOnly(path string) bool {
 // checkHeld handles a protected path that another run's sweep set aside, which
 // left its name free for this run's command. One that the user replaced stays.
 func (s *sweeper) checkHeld(f fact) {
-	isOriginal := func(path string) bool { return strconv.FormatUint(factsOf(path).inode, 10) == f.note }
+	isOriginal := func(path string) bool { return inodeOf(path) == f.note }
 	if isOriginal(f.path) {
 		return
 	}

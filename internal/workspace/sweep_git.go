@@ -11,6 +11,12 @@ import (
 
 // sweepRepositories disarms every repository that the command made or could write.
 func (s *sweeper) sweepRepositories() {
+	// Another run can move a repository away, and leave its place to this run's command.
+	s.facts[factGitDir] = slices.DeleteFunc(s.facts[factGitDir], func(f fact) bool {
+		replaced := s.resolve(f.path).err == nil && inodeOf(f.path) != f.note
+		s.known[fact{kind: factGitDir, path: f.path}] = !replaced
+		return replaced
+	})
 	for _, dir := range s.paths(factOpen) {
 		if s.resolve(dir).direct() {
 			s.sweepGitDir(dir)
@@ -99,7 +105,11 @@ func (s *sweeper) sweepBare(dir string) {
 func (s *sweeper) sweepTree(tree string) (repository, bool) {
 	dotGit := filepath.Join(tree, ".git")
 	if s.knew(factTree, tree) {
-		return locate(tree, s.resolve)
+		repo, ok := locate(tree, s.resolve)
+		if ok && !s.isOldGitDir(repo.dir) && s.areaOf(repo.dir) != "" {
+			s.sweepGitDir(repo.dir)
+		}
+		return repo, ok
 	}
 	direct := true
 	repo, ok := locate(tree, func(path string) route {
@@ -142,16 +152,16 @@ func (s *sweeper) sweepGitDir(dir string) {
 	}
 	// Git writes through links: COMMIT_EDITMSG could lead to any file of the user's.
 	for _, path := range layout.links {
-		if !s.knew(factGitLink, path) {
-			s.setAside(path, "a link in git's directory")
+		if !s.knew(factGitLink, path) && !s.lifted(path) {
+			s.move(path, dir, "a link in git's directory") // among the refs, any name has a meaning
 		}
 	}
 	if !s.isOldGitDir(dir) {
 		s.sweepControlFiles(dir)
 	}
-	for path, digest := range rebaseCommands(dir) {
-		if !slices.Contains(s.facts[factRebase], fact{kind: factRebase, path: path, note: digest}) {
-			s.setAside(path, "rebase instructions that run commands")
+	for path, digest := range instructions(dir) {
+		if !slices.Contains(s.facts[factOrders], fact{kind: factOrders, path: path, note: digest}) {
+			s.setAside(path, "instructions for git's next command")
 		}
 	}
 	s.sweepIndex(repositoryAt(dir, dir, s.resolve))
