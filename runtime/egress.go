@@ -91,10 +91,7 @@ func (p *Plan) stageClients() error {
 				return err
 			}
 		}
-		p.setDefaults(setup.Env)
-	}
-	for _, secret := range p.Gate.Secrets {
-		p.Env = append(p.Env, secret.Name+"="+secret.Placeholder)
+		p.env.add(setup.Env)
 	}
 	return nil
 }

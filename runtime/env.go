@@ -38,8 +38,8 @@ func passes(name string, image bool) bool {
 	return false
 }
 
-// resolveEnv lays the caller's allowed variables under env, and the policy's over it.
-func (p *Plan) resolveEnv(env environment) {
+// resolveEnv lays the caller's allowed variables under the toolchains'.
+func (p *Plan) resolveEnv() {
 	all := environment{"SANDBOX": p.Engine, "HUSKY": "0", "PWD": p.Dir}
 	if name, email := workspace.Author(p.Roots.Workspace, p.Roots.Home); name != "" && email != "" {
 		all.add(environment{"GIT_AUTHOR_NAME": name, "GIT_COMMITTER_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_EMAIL": email})
@@ -53,19 +53,33 @@ func (p *Plan) resolveEnv(env environment) {
 			withheld = append(withheld, name)
 		}
 	}
-	all.add(env)
+	all.add(p.env)
+	p.env = all
+	slices.Sort(withheld)
+	p.Withheld.Variables = withheld
+}
+
+// finishEnv lays the policy's variables over all that sbx sets, and
+// placeholders over those.
+func (p *Plan) finishEnv() {
 	for _, variable := range p.Policy.Env {
 		name, value, given := strings.Cut(variable, "=")
 		if !given {
 			value, given = os.LookupEnv(name)
 		}
+		// sbx's own options there make the JVM trust the gate.
+		if name == "JAVA_TOOL_OPTIONS" && p.env[name] != "" {
+			value = p.env[name] + " " + value
+		}
 		if given {
-			all[name] = value
+			p.env[name] = value
 		}
 	}
-	slices.Sort(withheld)
-	p.Withheld.Variables = slices.DeleteFunc(withheld, func(name string) bool { return all[name] != "" })
-	p.Env = all.list()
+	for _, secret := range p.Gate.Secrets {
+		p.env[secret.Name] = secret.Placeholder
+	}
+	p.Withheld.Variables = slices.DeleteFunc(p.Withheld.Variables, func(name string) bool { return p.env[name] != "" })
+	p.Env = p.env.list()
 }
 
 // looksWanted picks the variables worth naming after a failure, out of the
@@ -78,15 +92,6 @@ func looksWanted(name string) bool {
 		}
 	}
 	return false
-}
-
-// setDefaults adds the variables that the plan does not set yet.
-func (p *Plan) setDefaults(defaults environment) {
-	for _, variable := range p.Env {
-		name, _, _ := strings.Cut(variable, "=")
-		delete(defaults, name)
-	}
-	p.Env = append(p.Env, defaults.list()...)
 }
 
 // ProxyEnv returns the variables that send a command's clients to a proxy.

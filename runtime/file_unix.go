@@ -14,3 +14,8 @@ func identify(info fs.FileInfo) (device, inode uint64) {
 
 // trueSpelling has nothing to do: a Unix path has no short form.
 func trueSpelling(path string) string { return path }
+
+func ownedByCaller(path string) bool {
+	var stat syscall.Stat_t
+	return syscall.Stat(path, &stat) == nil && int(stat.Uid) == syscall.Geteuid()
+}

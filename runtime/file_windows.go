@@ -19,3 +19,5 @@ func trueSpelling(path string) string {
 	}
 	return path
 }
+
+func ownedByCaller(string) bool { return true }

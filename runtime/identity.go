@@ -38,7 +38,7 @@ func (m *mounter) addIdentity() {
 	m.replace("/etc/group", group+"nogroup:x:65534:\n")
 	m.replace("/etc/hosts", "127.0.0.1 localhost "+Hostname+"\n::1 localhost\n")
 	m.replace("/etc/resolv.conf", "nameserver "+netip.MustParseAddrPort(wire.DNSAddress).Addr().String()+"\n")
-	p.setDefaults(environment{"USER": name, "LOGNAME": name})
+	p.env.add(environment{"USER": name, "LOGNAME": name})
 }
 
 // accountName is the caller's name, if that is fit for a passwd file.

@@ -13,7 +13,7 @@ import (
 // resolvePaths builds the table in two passes. Grants come first: the user's
 // rules, then the defaults that those leave room for. Protections come second,
 // and only ever take access away.
-func (p *Plan) resolvePaths(env environment) error {
+func (p *Plan) resolvePaths() error {
 	rules, err := p.userRules()
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (p *Plan) resolvePaths(env environment) error {
 	hazards := make(chan []Entry, 1)
 	go func() { hazards <- hostHazards(p.View) }()
 
-	p.grantDefaults(rules, env, &credentials)
+	p.grantDefaults(rules, &credentials)
 	if err := <-scanned; err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (p *Plan) resolvePaths(env environment) error {
 
 // grantDefaults shows the system, the toolchains and the workspace. It adds to
 // credentials those that lie beside a toolchain.
-func (p *Plan) grantDefaults(rules Table, env environment, credentials *[]string) {
+func (p *Plan) grantDefaults(rules Table, credentials *[]string) {
 	system, private := p.View.System, p.View.Private
 	if p.View.Mounts {
 		system, private = linuxSystem(p.Policy), linuxPrivate
@@ -106,7 +106,7 @@ func (p *Plan) grantDefaults(rules Table, env environment, credentials *[]string
 		}
 		// Clipped, because the walk is reading the same list.
 		*credentials = append(slices.Clip(*credentials), tools.Hide...)
-		env.add(tools.Env)
+		p.env.add(tools.Env)
 	}
 	if e, exists := describe(Entry{Path: p.Roots.Workspace, Access: Write, Why: "the workspace"}); exists {
 		p.Paths.set(e)
@@ -155,6 +155,7 @@ func reachable(path string) string {
 
 func (p *Plan) protectWorkspace(survey *workspace.Survey) {
 	p.Baseline = survey.Baseline
+	p.Withheld.RootPower = os.Geteuid() == 0 && !ownedByCaller(p.Roots.Workspace)
 	if survey.Enclosing != "" && p.Paths.At(filepath.Join(survey.Enclosing, ".git")).Access < Read {
 		p.Withheld.Repository = survey.Enclosing
 	}

@@ -62,8 +62,6 @@ type Plan struct {
 	Links []Link
 	// Sockets are the host's Unix sockets that the command may reach. Each is in Paths too.
 	Sockets []string
-	// Env lacks only the proxy variables, which the engine adds.
-	Env []string
 	// Egress is empty when UserProxy is set.
 	Egress
 	UserProxy *UserProxy
@@ -75,6 +73,8 @@ type Plan struct {
 
 	// Stage fills in the rest.
 
+	// Env lacks only the proxy variables, which the engine adds.
+	Env []string
 	// Scratch is the run's directory on the host that the command may write.
 	// Without View.Mounts it holds Home and Temp, and is in Paths.
 	Scratch string
@@ -87,6 +87,7 @@ type Plan struct {
 	// Sealed is the directory of pins, if there is one.
 	Sealed string
 
+	env       environment
 	keptHome  string   // --home, canonical
 	homeLinks []string // paths under the real home that the user granted
 }
@@ -99,19 +100,21 @@ type Withheld struct {
 	Variables []string
 	// Repository is the repository around the workspace, if it is not visible.
 	Repository string
+	// RootPower says that root runs sbx in another user's workspace, which root
+	// without capabilities may not be able to write.
+	RootPower bool
 }
 
 // Resolve makes the plan. It reads the host, and changes nothing there but
 // sbx's own cache of registry addresses.
 func Resolve(ctx context.Context, req Request) (*Plan, error) {
-	p := &Plan{Request: req}
+	p := &Plan{Request: req, env: environment{}}
 	p.Dir = cmp.Or(p.Dir, p.Roots.Workspace)
 	var err error
 	if p.UserProxy, err = newUserProxy(p.Policy.ProxyCommand); err != nil {
 		return nil, err
 	}
-	env := environment{}
-	if err := p.resolvePaths(env); err != nil {
+	if err := p.resolvePaths(); err != nil {
 		return nil, err
 	}
 	if p.UserProxy == nil {
@@ -119,7 +122,7 @@ func Resolve(ctx context.Context, req Request) (*Plan, error) {
 			return nil, err
 		}
 	}
-	p.resolveEnv(env)
+	p.resolveEnv()
 	return p, nil
 }
 
@@ -141,6 +144,8 @@ func (p *Plan) Stage(runDir string) error {
 	if err := p.stageHome(); err != nil {
 		return err
 	}
+	p.env["HOME"] = p.Home
+	defer p.finishEnv()
 	if err := p.stageClients(); err != nil {
 		return err
 	}
@@ -150,12 +155,11 @@ func (p *Plan) Stage(runDir string) error {
 	}
 	p.Temp = p.Inside("tmp")
 	p.Paths.set(Entry{Path: p.Scratch, Access: Write, Dir: true, Why: "the private home and temp directory"})
-	p.setDefaults(environment{"TMPDIR": p.Temp})
+	p.env["TMPDIR"] = p.Temp
 	return os.Mkdir(p.Temp, 0o700)
 }
 
 func (p *Plan) stageHome() error {
-	defer func() { p.setDefaults(environment{"HOME": p.Home}) }()
 	if p.keptHome != "" {
 		p.Home = p.keptHome
 		return os.MkdirAll(p.Home, 0o700)

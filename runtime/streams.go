@@ -12,6 +12,9 @@ import (
 	"github.com/sbx-run/sbx/internal/wire"
 )
 
+// TerminalRecord is the kind of journal record that terminal.Repair undoes.
+const TerminalRecord = "terminal"
+
 func (j *Job) stdioFiles() (files [3]*os.File) {
 	files[0], _ = j.Stdin.(*os.File)
 	files[1], _ = j.Stdout.(*os.File)
@@ -78,6 +81,12 @@ func (j *Job) openStreams(guest *wire.Conn, start *wire.Start) *streams {
 	}
 	if s.terminal = terminal.New(files[0], files[1], files[2]); s.terminal != nil {
 		start.Size, start.RawOutput = wire.Size(s.terminal.Size()), !s.terminal.TakesOutput()
+		s.terminal.OnRaw = func(modes terminal.Modes) func() {
+			if restored, err := j.Journal.Record(TerminalRecord, modes); err == nil {
+				return restored
+			}
+			return func() {}
+		}
 	}
 	return s
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sbx-run/sbx/internal/terminal"
 	"github.com/sbx-run/sbx/internal/wire"
 	"github.com/sbx-run/sbx/internal/workspace"
+	"github.com/sbx-run/sbx/runtime"
 )
 
 var mainCalled atomic.Bool
@@ -63,6 +64,7 @@ func undos(notices io.Writer) state.Undos {
 		}
 		return err
 	})}
+	all[runtime.TerminalRecord] = state.UndoOf(terminal.Repair)
 	maps.Copy(all, nativeUndos())
 	maps.Copy(all, containerUndos())
 	return all

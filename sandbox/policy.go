@@ -71,13 +71,15 @@ func (s *Sandbox) Replace(policy profiles.Policy) (string, error) {
 // path can lead anywhere.
 func (s *Sandbox) canonical(policy profiles.Policy) profiles.Policy {
 	policy = policy.Clone()
-	for _, paths := range [][]string{policy.Read, policy.Write, policy.Hide, policy.Sockets} {
+	home := []string{policy.Home}
+	for _, paths := range [][]string{policy.Read, policy.Write, policy.Hide, policy.Sockets, home} {
 		for i, path := range paths {
 			if resolved, _, err := runtime.ResolvePath(s.roots.Abs(path)); err == nil && path != "" {
 				paths[i] = resolved
 			}
 		}
 	}
+	policy.Home = home[0]
 	return policy
 }
 

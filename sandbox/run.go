@@ -125,7 +125,6 @@ func (e *execution) run(ctx context.Context, policy profiles.Policy, view runtim
 	}
 	s.step("planned %d path rules", len(plan.Paths))
 	job.Plan, job.Notices, job.Step = plan, s.config.Notices, s.step
-	e.result.Registries, e.result.Withheld = plan.Registries, plan.Withheld
 
 	if e.selfTest != nil {
 		if job.Trial, err = e.selfTest.Stage(plan, job.Journal.Dir); err != nil {
@@ -140,6 +139,7 @@ func (e *execution) run(ctx context.Context, policy profiles.Policy, view runtim
 	if err != nil {
 		return err
 	}
+	e.result.Registries, e.result.Withheld = plan.Registries, plan.Withheld
 	s.step("staged %d mounts", len(plan.Mounts))
 
 	outcome, err := e.runAndSweep(ctx)

@@ -115,5 +115,8 @@ func describeWithheld(w sandbox.Withheld) string {
 	if w.Repository != "" {
 		parts = append(parts, "the repository at "+w.Repository+" (make it the --workspace)")
 	}
+	if w.RootPower {
+		parts = append(parts, "root's power over the workspace, which another user owns (run sbx as that user, or chown it)")
+	}
 	return strings.Join(parts, "; ")
 }

@@ -4,6 +4,7 @@ package terminal
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"os"
 	"time"
@@ -29,14 +30,37 @@ func (t *Terminal) makeRaw() (restore func()) {
 	if foreground, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err == nil && int(int32(foreground)) != own {
 		return nil
 	}
-	before, err := term.MakeRaw(fd)
+	before, err := unix.IoctlGetTermios(fd, getModes)
+	if err == nil {
+		_, err = term.MakeRaw(fd)
+	}
 	if err != nil {
 		return nil
 	}
 	if !t.takesOutput {
 		_ = TranslateOutput(t.input, true)
 	}
-	return func() { _ = term.Restore(fd, before) }
+	restored := func() {}
+	if raw, err := unix.IoctlGetTermios(fd, getModes); err == nil && t.OnRaw != nil {
+		restored = t.OnRaw(Modes{Before: *before, Raw: *raw})
+	}
+	return func() {
+		_ = unix.IoctlSetTermios(fd, setModes, before)
+		restored()
+	}
+}
+
+// Modes are a terminal's settings before sbx changed them, and after.
+type Modes struct{ Before, Raw unix.Termios }
+
+// Repair restores the terminal on standard error after sbx was killed, unless
+// the shell has set it since.
+func Repair(_ context.Context, modes Modes) error {
+	fd := int(os.Stderr.Fd())
+	if now, err := unix.IoctlGetTermios(fd, getModes); err == nil && *now == modes.Raw {
+		return unix.IoctlSetTermios(fd, setModes, &modes.Before)
+	}
+	return nil
 }
 
 // TranslateOutput turns a terminal's newline translation on or off.

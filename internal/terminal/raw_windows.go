@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"context"
 	"io"
 	"os"
 )
@@ -14,3 +15,9 @@ func (t *Terminal) makeRaw() (restore func()) { return nil }
 func (t *Terminal) readKeys([]byte) (int, error) { return 0, io.EOF }
 
 func suspend() {}
+
+// Modes is empty, since sbx does not change a console's.
+type Modes struct{}
+
+// Repair has nothing to restore.
+func Repair(context.Context, Modes) error { return nil }

@@ -17,6 +17,9 @@ type Terminal struct {
 	output *os.File
 	// takesOutput says that the command has the screen to itself.
 	takesOutput bool
+	// OnRaw, if set, gets what Repair needs, each time the terminal is made raw.
+	// It returns what to call once it is restored.
+	OnRaw func(Modes) (restored func())
 
 	mu       sync.Mutex
 	restore  func() // set while the terminal is raw
