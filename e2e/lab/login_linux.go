@@ -108,6 +108,15 @@ func (g *Login) Mount(source, target string) error {
 	return nil
 }
 
+// ShrinkDisk moves the login, which must be new, to a file system of a size such as "4m".
+func (g *Login) ShrinkDisk(size string) error {
+	if err := mount("tmpfs", g.Home, "tmpfs", 0, fmt.Sprintf("size=%s,mode=755,uid=%d,gid=%[2]d", size, g.UID)); err != nil {
+		return err
+	}
+	g.mounts = append(g.mounts, g.Home)
+	return errors.Join(os.Mkdir(g.Workspace, 0o755), os.Chown(g.Workspace, g.UID, g.UID))
+}
+
 // InstallRust gives the login the caller's rustup toolchain in its usual place
 // under home. Where there is no rustup, the system's cargo has to serve.
 func (g *Login) InstallRust() error {
