@@ -158,10 +158,12 @@ func isIdentifier(name string) bool {
 	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789") == ""
 }
 
+func namesRequests(r network.Rule) bool { return strings.Contains(r.String(), "://") }
+
 // hostPattern is a rule's canonical spelling without its method, port and path.
 func hostPattern(r network.Rule) string {
 	host := r.String()
-	if strings.Contains(host, "://") {
+	if namesRequests(r) {
 		host, _ = splitSite(host)
 	}
 	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {

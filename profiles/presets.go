@@ -33,7 +33,7 @@ var presets = []preset{
 	{name: "@maven", sites: []string{"https://repo.maven.apache.org/", "https://repo1.maven.org/"}},
 	{name: "@gradle", sites: []string{
 		"https://plugins.gradle.org/", "https://plugins-artifacts.gradle.org/", "https://services.gradle.org/",
-		"https://repo.maven.apache.org/", "https://repo1.maven.org/", "https://dl.google.com/dl/android/maven2/",
+		"https://downloads.gradle.org/", "https://repo.maven.apache.org/", "https://repo1.maven.org/", "https://dl.google.com/dl/android/maven2/",
 		// The wrapper's download is a release of this repository, whose number follows.
 		"https://github.com/gradle/gradle-distributions/releases/download/",
 		"https://release-assets.githubusercontent.com/github-production-release-asset/696192900/",

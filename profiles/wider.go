@@ -17,7 +17,9 @@ import (
 // the machine it answers "wider".
 //
 // Paths are compared as written. If they may pass symlinks, resolve them first.
-func (p Policy) Wider(old Policy, r Roots) ([]string, error) {
+// credentials adds to the paths that are hidden unless a rule names them: those
+// in the workspace, in /etc and below a dot are assumed to be.
+func (p Policy) Wider(old Policy, r Roots, credentials ...string) ([]string, error) {
 	now, err := p.parse()
 	if err != nil {
 		return nil, err
@@ -30,7 +32,7 @@ func (p Policy) Wider(old Policy, r Roots) ([]string, error) {
 	if err := w.network(now, before, old.Env); err != nil {
 		return nil, err
 	}
-	w.paths(p, old, r)
+	w.paths(p, old, r, credentials)
 	w.limits(p, old)
 	w.settings(p, old, r)
 	return sortedSet(w), nil
@@ -80,7 +82,7 @@ func looser[T time.Duration | int64 | int | float64](limit, old T) bool {
 
 // paths compares access at each path that either policy names, since access
 // changes nowhere else.
-func (w *widenings) paths(p, old Policy, r Roots) {
+func (w *widenings) paths(p, old Policy, r Roots, credentials []string) {
 	w.addIf(p.ReadHost && !old.ReadHost, "reads the rest of the host")
 	named, oldNamed := p.pathRules(r.Abs), old.pathRules(r.Abs)
 	now, before := p.withWritableRoots(named, r), old.withWritableRoots(oldNamed, r)
@@ -92,7 +94,7 @@ func (w *widenings) paths(p, old Policy, r Roots) {
 			floor = readable
 		}
 		is, was := deepest(now, path, readable), deepest(before, path, floor)
-		if _, ok := named[path]; ok && r.guarded(path) {
+		if _, ok := named[path]; ok && (r.guarded(path) || slices.ContainsFunc(credentials, func(dir string) bool { return within(path, dir) })) {
 			was = oldNamed[path] // hidden, unless the old policy lifted the same protection
 		}
 		w.addIf(is > was, "%s %q", []string{readable: "reads", writable: "writes", hidden: ""}[is], path)

@@ -20,7 +20,8 @@ func (w *widenings) network(now, before declared, oldEnv []string) error {
 	allow, oldAllow := known(now.allow, (*preset).downloads), known(before.allow, (*preset).downloads)
 	deny, oldDeny := known(now.deny, (*preset).everything), known(before.deny, (*preset).everything)
 
-	allow = allow.without(deny, network.Rule.Blocks)
+	// Only a rule for the whole host keeps the connection itself from being made.
+	allow = allow.without(ruleSet{rules: deny.rules}, func(deny, allow network.Rule) bool { return !namesRequests(deny) && deny.Blocks(allow) })
 	for _, name := range allow.without(oldAllow, network.Rule.Covers).names() {
 		w.addIf(true, "allows %s", name)
 	}

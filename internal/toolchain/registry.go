@@ -25,12 +25,13 @@ type Registry struct {
 
 // query is how one tool is asked for its registry.
 type query struct {
-	programs []string // the first on PATH is asked
-	args     []string
-	env      []string // fixed settings
-	settings []string // variables that bear on the answer
-	pathVars []string // variables that name its configuration
-	files    []string // its configuration, in the notation of Host.expand
+	programs     []string // the first on PATH is asked
+	interpreters []string // what it, or its shim, takes from PATH in turn
+	args         []string
+	env          []string // fixed settings
+	settings     []string // variables that bear on the answer
+	pathVars     []string // variables that name its configuration
+	files        []string // its configuration, in the notation of Host.expand
 	// parse also returns the further configuration files that the answer names.
 	parse func(output []byte, program string) (Registry, []string, error)
 }
@@ -44,8 +45,15 @@ func (h Host) Registry(ctx context.Context, preset string) (Registry, error) {
 		}
 		return SourceRegistry(preset, os.DirFS(dir))
 	}
-	q, ok := queryFor(preset)
-	if !ok {
+	var q query
+	switch preset {
+	case "npm":
+		q = h.npmQuery()
+	case "go":
+		q = goQuery()
+	case "pypi":
+		q = pipQuery()
+	default:
 		return Registry{}, fmt.Errorf("no tool knows the registry of @%s", preset)
 	}
 	registry, err := h.ask(ctx, preset, q)
@@ -123,7 +131,10 @@ func (h Host) checkSetting(r *resolver, files ...string) error {
 // queryEnv is an allowlist, so that NODE_OPTIONS, PYTHONPATH and their kin
 // cannot load the workspace's code.
 func (h Host) queryEnv(r *resolver, q query) []string {
-	dirs := slices.DeleteFunc(h.pathEntries(), func(dir string) bool { return !r.resolve(dir).trusted() })
+	dirs := slices.DeleteFunc(h.pathEntries(), func(dir string) bool {
+		at := r.resolve(dir)
+		return !at.trusted() || slices.ContainsFunc(q.interpreters, func(name string) bool { return r.walk(at.path, name).tainted })
+	})
 	env := append([]string{"HOME=" + h.Home, "PATH=" + strings.Join(dirs, string(os.PathListSeparator))}, q.env...)
 	names := slices.Concat(q.settings, q.pathVars, []string{
 		"XDG_CONFIG_HOME", "XDG_DATA_HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "ProgramData", "SystemRoot", "ComSpec", "PATHEXT",
@@ -146,7 +157,7 @@ func (h Host) run(ctx context.Context, program string, args, env []string) ([]by
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // it holds only npm's log
+	defer os.RemoveAll(scratch)
 	cmd := exec.CommandContext(ctx, program, args...)
 	// Tools and their shims look for a project from here upwards.
 	cmd.Dir = filepath.VolumeName(program) + string(filepath.Separator)

@@ -1,7 +1,7 @@
 package toolchain
 
 import (
-	"bytes"
+	"encoding/pem"
 	"fmt"
 	"unsafe"
 
@@ -14,13 +14,13 @@ func systemRoots() ([]byte, error) {
 		return nil, fmt.Errorf("open the system's root certificates: %w", err)
 	}
 	defer windows.CertCloseStore(store, 0) //nolint:errcheck // only read
-	var certs [][]byte
+	var roots []byte
 	var cert *windows.CertContext
 	for {
 		// The call frees the previous certificate, and fails after the last.
 		if cert, _ = windows.CertEnumCertificatesInStore(store, cert); cert == nil {
-			return encodePEM(certs), nil
+			return roots, nil
 		}
-		certs = append(certs, bytes.Clone(unsafe.Slice(cert.EncodedCert, cert.Length)))
+		roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: unsafe.Slice(cert.EncodedCert, cert.Length)})...)
 	}
 }

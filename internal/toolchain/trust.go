@@ -2,9 +2,9 @@ package toolchain
 
 import (
 	"bytes"
-	"crypto/sha1" //nolint:gosec // the JKS format's checksum
+	"crypto/sha1"
+	"encoding/base64"
 	"encoding/binary"
-	"encoding/pem"
 	"fmt"
 	"os"
 	"path"
@@ -78,6 +78,13 @@ func (h Host) Trust(ca, roots []byte, dir string) Setup {
 	for _, name := range bundleVariables {
 		s.Env[name] = bundle
 	}
+	// npm ignores Node's store once it has a cafile. It parses that for every
+	// connection, so only replace one that is there.
+	for _, file := range []string{"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"} {
+		if readNpmrc(file)["cafile"] != "" {
+			s.Env["NPM_CONFIG_CAFILE"] = bundle
+		}
+	}
 	return s
 }
 
@@ -85,47 +92,61 @@ func (h Host) Trust(ca, roots []byte, dir string) Setup {
 // and a Linux container on a Windows host.
 func inside(dir, name string) string { return path.Join(filepath.ToSlash(dir), name) }
 
-// certificates returns the DER of each certificate, unparsed. Anything else,
-// such as a private key kept in the same file, is left behind.
-func certificates(text []byte) [][]byte {
-	var certs [][]byte
-	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			certs = append(certs, block.Bytes)
+const (
+	beginCertificate = "-----BEGIN CERTIFICATE-----"
+	endCertificate   = "-----END CERTIFICATE-----"
+	byteOrderMark    = "\uFEFF"
+)
+
+type certificate struct{ base64, der []byte }
+
+// certificates finds the certificates in PEM text, without parsing them.
+// Anything else, such as a private key kept in the same file, is left behind.
+// Keeping their text is much faster than a round trip through encoding/pem.
+func certificates(text []byte) []certificate {
+	var certs []certificate
+	for _, block := range bytes.Split(text, []byte(beginCertificate))[1:] {
+		body, _, closed := bytes.Cut(block, []byte(endCertificate))
+		// The decoder skips line ends, but not the blanks that pasting leaves.
+		for _, blank := range []string{"\r", " ", "\t"} {
+			if bytes.Contains(body, []byte(blank)) {
+				body = bytes.ReplaceAll(body, []byte(blank), nil)
+			}
+		}
+		if der, err := base64.StdEncoding.AppendDecode(nil, body); closed && err == nil && len(der) > 0 {
+			certs = append(certs, certificate{bytes.TrimSpace(body), der})
 		}
 	}
 	return certs
 }
 
-const byteOrderMark = "\uFEFF"
-
-func encodePEM(certs [][]byte) []byte {
-	var out bytes.Buffer
-	out.Grow(2048 * len(certs))
-	for _, der := range certs {
-		_ = pem.Encode(&out, &pem.Block{Type: "CERTIFICATE", Bytes: der}) // a Buffer does not fail
+func encodePEM(certs []certificate) []byte {
+	out := make([]byte, 0, 2048*len(certs))
+	for _, cert := range certs {
+		out = append(out, beginCertificate+"\n"...)
+		out = append(out, cert.base64...)
+		out = append(out, "\n"+endCertificate+"\n"...)
 	}
-	return out.Bytes()
+	return out
 }
 
 // encodeJKS writes a Java key store of trusted certificates. Every JVM reads
 // this format without a password, which is not so for PKCS #12.
-func encodeJKS(certs [][]byte) []byte {
+func encodeJKS(certs []certificate) []byte {
 	const magic, version, trustedCertificate = 0xFEEDFEED, 2, 2
 	be := binary.BigEndian
 	out := make([]byte, 0, 1536*len(certs))
 	text := func(s string) { out = append(be.AppendUint16(out, uint16(len(s))), s...) }
 	out = be.AppendUint32(be.AppendUint32(be.AppendUint32(out, magic), version), uint32(len(certs)))
-	for i, der := range certs {
+	for i, cert := range certs {
 		out = be.AppendUint32(out, trustedCertificate)
 		text("root-" + strconv.Itoa(i))
 		out = be.AppendUint64(out, 0) // creation time
 		text("X.509")
-		out = append(be.AppendUint32(out, uint32(len(der))), der...)
+		out = append(be.AppendUint32(out, uint32(len(cert.der))), cert.der...)
 	}
 	// The checksum covers Java's customary password, in UTF-16, and a fixed phrase.
-	sum := sha1.New() //nolint:gosec // as above
+	sum := sha1.New()
 	sum.Write([]byte("\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00t" + "Mighty Aphrodite"))
 	sum.Write(out)
 	return sum.Sum(out)
