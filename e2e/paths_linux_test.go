@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+)
+
+func TestDeepestPathRuleWinsInEveryOrder(t *testing.T) {
+	Each(t, func(c *Case) {
+		// Each of the six orders gets a tree of its own, in the workspace and outside it.
+		var flags []string
+		script := checks
+		for i, order := range [][]int{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}} {
+			for _, parent := range []string{"", "~/data/"} {
+				a := c.Path(fmt.Sprint(parent, "A", i))
+				for _, dir := range []string{"", "/b", "/b/c"} {
+					c.Write(a+dir+"/file", "mine")
+				}
+				rules := []string{"--hide=" + a, "--read=" + a + "/b", "--write=" + a + "/b/c"}
+				flags = append(flags, rules[order[0]], rules[order[1]], rules[order[2]])
+				script += fmt.Sprintf("a=%s; absent cat $a/file; frozen touch $a/new; is $(cat $a/b/file) mine; frozen touch $a/b/new; echo new > $a/b/c/file\n", a)
+			}
+		}
+		c.Write("~/data/shown", "mine")
+		c.Write("single", "mine")
+		c.Sh(script+`blank single; frozen 'echo x > single'; is "$(cat ~/data/shown)" mine`,
+			append(flags, "--read", "~/data", "--hide", "single")...).OK().Quiet()
+		c.Host(`cat A?/b/c/file ~/data/A?/b/c/file | uniq -c | tr -d ' '; find ~ -name new`).Out("12new\n")
+	})
+}
+
+func TestPlantedLinkRedirectsNoGrant(t *testing.T) {
+	Once(t, func(c *Case) {
+		c.Write("~/private/key", "PLANTED")
+		c.Sh("ln -s " + c.Path("~/private") + " cache").OK()
+		for _, flag := range []string{"--read", "--write", "--home"} {
+			c.Sh("cat cache/key", flag, "cache").Refused("cache", "link").Lacks("PLANTED")
+		}
+	})
+}
+
+func TestPrivateTempAndHome(t *testing.T) {
+	EachUser(t, func(c *Case) {
+		name := c.Domain("scratch")
+		c.Write("~/.local/bin/mytool", "#!/bin/sh\necho installed\n")
+		c.Write("~/.local/share/private", "PLANTED")
+		c.Setenv("PATH", c.Path("~/.local/bin")+":/usr/bin:/bin")
+		dirs := `for d in /tmp /var/tmp /dev/shm "$HOME"; do `
+		c.Sh(checks + dirs + `echo 1 > $d/` + name + `; done; touch "$(mktemp -d)/a"
+			is "$(mytool)" installed; absent cat ` + c.Path("~/.local/share/private") + `
+			mkdir -p ~/go/pkg/mod/a /tmp/ro/a; touch ~/go/pkg/mod/a/f; chmod 555 ~/go/pkg/mod/a; chmod 0 ~/go /tmp/ro`).OK().Quiet()
+		c.NoLeftovers()
+		gone := dirs + `test ! -e $d/` + name + `; done`
+		c.Host(gone + "; test ! -e ~/go")
+		c.Sh(checks + gone).OK()
+	})
+}
+
+func TestKeptHome(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Write("~/private", "PLANTED")
+		home := c.Path("~/.cache/sandbox home")
+		c.Sh(`echo kept > ~/file; echo "$HOME"`, "--home", home).OK().Out(home + "\n")
+		c.Sh(checks+`cat ~/file; absent cat `+c.Path("~/private"), "--home", home).OK().Out("kept\n")
+		c.Sh("cat ~/private", "--home", c.Home).Refused("real home").Lacks("PLANTED")
+	})
+}
+
+func TestPipLeavesTheRealHomeAlone(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Write("src/tiny.py", "print('imported')\n")
+		c.Write("src/tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+		c.Write("src/tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+		c.Write("src/tiny-1.dist-info/RECORD", "")
+		c.Sh(`set -e; (cd src; python3 -m zipfile -c ../tiny-1-py3-none-any.whl *)
+			python3 -m pip install -q --no-index --user *.whl; python3 -c 'import tiny'`, "--env", "PIP_BREAK_SYSTEM_PACKAGES=1").
+			OK().Out("imported\n").Check(!c.Exists("~/.local/lib") && !c.Exists("~/.cache/pip"), "the real home untouched")
+	})
+}
+
+func TestOddWorkspaceNames(t *testing.T) {
+	Each(t, func(c *Case) {
+		dir := c.Mkdir(`~/-a b:c,ro=é "q" 'r' $X\*`)
+		c.Program("sh", "-ec", `git init -q; mkdir 'h: ,é' 'r: ,é'; echo PLANTED | tee .env 'h: ,é/file'`).In(dir).Run().OK()
+		c.Script(checks+`pwd; blank .env; absent 'cat h*/file'; frozen 'cd r*; touch new'; frozen touch .git/new; touch made .envrc`,
+			"--hide", "h: ,é", "--read", "r: ,é").In(dir).Run().OK().Out(dir+"\n").ErrHas("set aside").
+			Check(c.Exists(dir+"/made") && !c.Exists(dir+"/.envrc"), "the new file kept, and .envrc set aside")
+	})
+}
+
+func TestTwentyThousandSecrets(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Mkdir("many")
+		for i := range 20_000 {
+			c.Must(os.WriteFile(c.Path(fmt.Sprint("many/.env.", i)), nil, 0o644))
+		}
+		c.Sh("touch ran").Refused("too many", "--hide").Check(!c.Exists("ran"), "the command not run")
+		c.Sh("ls -A many", "--hide", "many").OK().Out("")
+	})
+}
+
+func TestNewFilesBelongToTheCaller(t *testing.T) {
+	EachUser(t, func(c *Case) {
+		images := [][]string{nil}
+		if !c.IsNative() {
+			images = append(images, []string{"--image", "localhost/busybox:latest"})
+		}
+		for i, image := range images {
+			r := c.Sh(fmt.Sprintf(`mkdir d%d && touch d%[1]d/f ~/f%[1]d && whoami`, i), slices.Concat(image, []string{"--home", "~/kept"})...).OK().Quiet()
+			r.Check(len(r.Stdout) > 1, "a user name")
+		}
+		c.Host(`test -e d0/f; test -e ~/kept/f0; find . ~/kept ! -user $(id -u) -o ! -group $(id -g)`).Out("")
+	})
+}
