@@ -72,7 +72,7 @@ func TestProtectedLinks(t *testing.T) {
 
 func TestPlantedCodeNeverRunsOnTheHost(t *testing.T) {
 	EachUser(t, func(c *Case) {
-		gitHost(c, `repo .; mkdir src; git config core.hooksPath tools/hooks; git config include.path ../local.cfg; git config extensions.worktreeConfig true
+		gitHost(c, `repo .; mkdir src node_modules; git config core.hooksPath tools/hooks; git config include.path ../local.cfg; git config extensions.worktreeConfig true
 			repo ~/other; git -C ~/other config core.hooksPath h`)
 		const attack = checks + planting + `
 			hook tools/hooks; arm local.cfg; arm .git/config.worktree; echo planted > .envrc; mkdir .vscode .claude

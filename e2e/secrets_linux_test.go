@@ -62,7 +62,7 @@ func TestPlantedSecretsAreUnreadable(t *testing.T) {
 			is "$(git remote get-url origin)" https://git.test/a; is "$(git status --porcelain)" ""
 			blank pkg/a/.env links/id_ed25519 links/credentials links/token links/.env node_modules/credentials.toml
 			git config --list; env; cat links/* /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null || true
-			grep -rs PLANTED . /run /tmp $REAL/.ssh $REAL/.aws $REAL/.cargo $REAL/checkout.config || true
+			grep -rs 'PLANTE[D]' . /run /tmp $REAL/.ssh $REAL/.aws $REAL/.cargo $REAL/checkout.config || true
 			`
 		strict := checks + search
 		for _, path := range private {

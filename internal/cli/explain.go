@@ -47,7 +47,7 @@ func (s *session) explain(result sandbox.Result, ran bool) {
 	case result.Limit == "pids":
 		say("the command reached its pids limit of %d processes and threads", policy.PIDs)
 		say("hint: raise it with --pids")
-	case result.ExitCode < 128:
+	case result.ExitCode <= 128, result.ExitCode > 128+64: // not a signal: git fails with 128, ssh with 255
 		if withheld := describeWithheld(result.Withheld); withheld != "" {
 			say("hint: the sandbox withheld %s", withheld)
 		}

@@ -23,6 +23,7 @@ const (
 	factWrite    factKind = "write"    // the user allowed writing it
 	factArea     factKind = "area"     // a git directory outside the workspace that was writable
 	factUnlisted factKind = "unlisted" // a folder that was hidden
+	factSkipped  factKind = "skipped"  // a dependency folder
 	factHeld     factKind = "held"     // it was read-only; note: its inode
 	factLink     factKind = "link"     // a link to put back; note: its target
 	factRoute    factKind = "route"    // a protected path; note: where it led, if anywhere

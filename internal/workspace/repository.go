@@ -170,13 +170,20 @@ func readLayout(dir string, thorough bool, enter func(string)) (layout gitLayout
 	var search func(folder string, holdsGitDirs bool)
 	search = func(folder string, holdsGitDirs bool) {
 		enter(folder)
-		if holdsGitDirs && isGitDir(folder) {
-			layout.nested = append(layout.nested, folder)
-			return
-		}
 		nodes, err := list(folder, math.MaxInt)
 		if err != nil && !isAbsent(err) {
 			layout.unlisted = append(layout.unlisted, folder)
+		}
+		// Any one file marks a git directory, and the search goes on below it, so
+		// neither removing nor adding files takes a directory out of sight.
+		if holdsGitDirs && slices.ContainsFunc(nodes, marksGitDir) {
+			layout.nested = append(layout.nested, folder)
+			for _, n := range nodes {
+				if n.mode.IsDir() && !isOwnFolder(fold(n.name)) {
+					search(n.path, true)
+				}
+			}
+			return
 		}
 		for _, n := range nodes {
 			top := ""
@@ -198,6 +205,17 @@ func readLayout(dir string, thorough bool, enter func(string)) (layout gitLayout
 	}
 	search(dir, false)
 	return layout
+}
+
+func marksGitDir(n node) bool {
+	name := fold(n.name)
+	return !n.mode.IsDir() && (name == "head" || name == "config" || name == "commondir")
+}
+
+// isOwnFolder lists the folders that belong to the git directory around them.
+func isOwnFolder(name string) bool {
+	return isGitFolder(name) || strings.Contains(name, asideMark) ||
+		slices.Contains([]string{"objects", "hooks", "modules", "worktrees", "lfs"}, name)
 }
 
 // isGitFolder lists the folders in which git writes to files that are already there.

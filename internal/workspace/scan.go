@@ -65,6 +65,9 @@ func Scan(o Options) (*Survey, error) {
 	for _, dir := range found.unlisted {
 		s.hideUnlisted(dir)
 	}
+	for _, dir := range found.skipped {
+		s.baseline.add(factSkipped, dir, "", "")
+	}
 	s.scanSecrets(found.secrets)
 	s.scanHardLinks(found)
 	if root, ok := s.restrictions[o.Root]; ok && root.Kind == Hidden {

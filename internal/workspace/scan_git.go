@@ -32,10 +32,9 @@ func (s *scanner) scanRepositories(found *findings) (enclosing string) {
 			}
 		}
 	}
-	// A bare repository is often a test's fixture: only its control files are protected.
 	for _, dir := range found.heads {
 		if !s.gitDirs[dir] && isGitDir(dir) {
-			s.scanRepository(repositoryAt(dir, dir, s.followGit))
+			s.scanBare(dir)
 		}
 	}
 	for dir, kind := range s.grants {
@@ -44,6 +43,17 @@ func (s *scanner) scanRepositories(found *findings) (enclosing string) {
 		}
 	}
 	return enclosing
+}
+
+// scanBare protects only the control files, since a bare repository is often a test's fixture.
+func (s *scanner) scanBare(dir string) {
+	s.scanRepository(repositoryAt(dir, dir, s.followGit))
+	// Without one of these, the next run would not know the config for what it is.
+	if s.restrictions[filepath.Join(dir, "config")].Kind != ReadOnly && !listed(s.Write, dir) {
+		for _, name := range []string{"HEAD", "objects", "refs"} {
+			s.protect(filepath.Join(dir, name), "a repository that holds credentials")
+		}
+	}
 }
 
 func (s *scanner) followGit(path string) route { return s.follow(path, whyGitDir) }

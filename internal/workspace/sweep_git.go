@@ -25,6 +25,12 @@ func (s *sweeper) sweepRepositories() {
 	seen := map[string]bool{}
 	found := s.walk(walk{}, s.root)
 	found.trees = append(found.trees, s.paths(factTree)...)
+	// A new dependency folder took far longer to fill than it takes to walk.
+	for _, dir := range found.skipped {
+		if !s.knew(factSkipped, dir) {
+			s.pending = append(s.pending, dir)
+		}
+	}
 	for len(found.trees)+len(found.heads)+len(s.pending) > 0 {
 		trees, heads := found.trees, found.heads
 		found.trees, found.heads = nil, nil
