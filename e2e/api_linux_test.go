@@ -62,7 +62,12 @@ func TestAPIRunningCommandKeepsItsPolicy(t *testing.T) {
 
 func TestAPIConcurrentCommands(t *testing.T) { Each(t, func(c *Case) { embed(c, "concurrent") }) }
 
-func TestAPICancellation(t *testing.T) { Each(t, func(c *Case) { embed(c, "cancel") }) }
+func TestAPICancellation(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Write("main.c", "") // An empty workspace may gain protected names.
+		embed(c, "cancel")
+	})
+}
 
 func TestAPICapturesInConstantMemory(t *testing.T) {
 	Each(t, func(c *Case) {

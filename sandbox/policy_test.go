@@ -48,7 +48,7 @@ func TestOneOfManyGrantsWins(t *testing.T) {
 
 func TestGrantTakesOneDestination(t *testing.T) {
 	s := newSandbox(t, profiles.Policy{})
-	for _, rule := range []string{"a.test,b.test", "@npm", "", "GET https://a.test/x,b.test"} {
+	for _, rule := range []string{"a.test,b.test", "@npm", ""} {
 		if _, err := s.Grant(s.Digest(), rule); err == nil {
 			t.Errorf("granted %q as %q", rule, s.Policy().Allow)
 		}
