@@ -18,9 +18,9 @@ func (s *scanner) scanRepositories(found *findings) (enclosing string) {
 	slices.Sort(found.trees)
 	found.trees = append(found.trees, above...)
 	seen := map[string]bool{}
-	for i := 0; i < len(found.trees); i++ {
-		tree := found.trees[i]
-		if seen[tree] {
+	for len(found.trees) > 0 {
+		tree := found.trees[0]
+		if found.trees = found.trees[1:]; seen[tree] {
 			continue
 		}
 		seen[tree] = true
