@@ -161,7 +161,7 @@ func (h Host) run(ctx context.Context, program string, args, env []string) ([]by
 	cmd := exec.CommandContext(ctx, program, args...)
 	// Tools and their shims look for a project from here upwards.
 	cmd.Dir = filepath.VolumeName(program) + string(filepath.Separator)
-	cmd.Env = append(env, "npm_config_cache="+scratch)
+	cmd.Env = slices.Concat(env, []string{"npm_config_cache=" + scratch})
 	cmd.WaitDelay = time.Second
 	output, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
