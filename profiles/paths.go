@@ -53,11 +53,6 @@ func below(path, dir string) (string, bool) {
 	return rel, err == nil && rel != ".." && !strings.HasPrefix(rel, "../")
 }
 
-func within(path, dir string) bool {
-	_, ok := below(path, dir)
-	return ok
-}
-
 type access int
 
 const (

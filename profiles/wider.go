@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // Wider lists, in words, what p allows beyond old. An empty list means that p
@@ -90,11 +92,11 @@ func (w *widenings) paths(p, old Policy, r Roots, credentials []string) {
 		// With no rule a path is at most readable, as a system directory is,
 		// and at least absent.
 		floor := hidden
-		if old.ReadHost && !slices.ContainsFunc(privateDirs, func(dir string) bool { return within(path, dir) || within(dir, path) }) {
+		if old.ReadHost && !slices.ContainsFunc(privateDirs, func(dir string) bool { return pathname.Within(path, dir) || pathname.Within(dir, path) }) {
 			floor = readable
 		}
 		is, was := deepest(now, path, readable), deepest(before, path, floor)
-		if _, ok := named[path]; ok && (r.guarded(path) || slices.ContainsFunc(credentials, func(dir string) bool { return within(path, dir) })) {
+		if _, ok := named[path]; ok && (r.guarded(path) || pathname.WithinAny(path, credentials)) {
 			was = oldNamed[path] // hidden, unless the old policy lifted the same protection
 		}
 		w.addIf(is > was, "%s %q", []string{readable: "reads", writable: "writes", hidden: ""}[is], path)
@@ -132,5 +134,5 @@ func (r Roots) guarded(path string) bool {
 	rel, inHome := below(path, r.Home)
 	top, _, _ := strings.Cut(strings.ToLower(rel), "/")
 	return inHome && (top == "library" || top == "appdata" || top == "_netrc") ||
-		strings.Contains(filepath.ToSlash(path), "/.") || within(path, "/etc") || within(path, "/private/etc")
+		strings.Contains(filepath.ToSlash(path), "/.") || pathname.Within(path, "/etc") || pathname.Within(path, "/private/etc")
 }

@@ -2,8 +2,10 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/toolchain"
 	"github.com/sbx-run/sbx/network"
 	"github.com/sbx-run/sbx/profiles"
 	"github.com/sbx-run/sbx/runtime"
@@ -59,7 +61,8 @@ func (e *StaleDigestError) Error() string {
 // which is a [*WiderError]. It returns the new digest.
 func (s *Sandbox) Replace(policy profiles.Policy) (string, error) {
 	return s.update(func(now snapshot) (profiles.Policy, error) {
-		additions, err := s.canonical(policy).Wider(s.canonical(now.policy), s.roots)
+		credentials := toolchain.Credentials(toolchain.Host{Home: s.roots.Home, Getenv: os.Getenv})
+		additions, err := s.canonical(policy).Wider(s.canonical(now.policy), s.roots, s.canonical(profiles.Policy{Hide: credentials}).Hide...)
 		if err == nil && len(additions) > 0 {
 			err = &WiderError{additions}
 		}

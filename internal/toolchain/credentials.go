@@ -3,6 +3,8 @@ package toolchain
 import (
 	"path/filepath"
 	"slices"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // Credentials lists the files and folders where well-known tools keep secrets.
@@ -51,6 +53,6 @@ func Credentials(h Host) []string {
 	)
 	// Tools are often told to read their settings from /dev/null.
 	return slices.DeleteFunc(append(known, filepath.SplitList(h.Getenv("KUBECONFIG"))...), func(path string) bool {
-		return !filepath.IsAbs(path) || withinAny(path, kernelDirs)
+		return !filepath.IsAbs(path) || pathname.WithinAny(path, kernelDirs)
 	})
 }

@@ -4,15 +4,18 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // Grants is what a sandbox needs, beyond the system directories, for the tools
 // on the host's PATH to work when HOME is a different, empty directory.
 type Grants struct {
 	Read  []string // canonical, existing, sorted, none below another
-	Hide  []string // credentials below Read or a system directory; canonical, existing
+	Hide  []string // settings below Read that may hold a token, besides Credentials; canonical, existing
 	Links []Link   // the symlinks, outside those, that PATH's spelling passes
 	Env   map[string]string
 }
@@ -52,7 +55,8 @@ type discovery struct {
 	Host
 	*resolver
 	Grants
-	credentials, shared []string
+	credentials, shared []string // never granted
+	suspects            []string // hidden if they exist
 	managers            []foundManager
 	seen                map[string]bool // directories and files that are dealt with
 }
@@ -83,15 +87,15 @@ func (d *discovery) findManagers() {
 }
 
 func (d *discovery) grantable(p place) bool {
-	if !p.trusted() || withinAny(p.path, kernelDirs) {
+	if !p.trusted() || pathname.WithinAny(p.path, kernelDirs) {
 		return false
 	}
 	parent := filepath.Dir(p.path)
-	if parent == p.path || parent == "/home" || samePath(parent, "/Users") {
+	if parent == p.path || parent == "/home" || pathname.Same(parent, "/Users") {
 		return false
 	}
-	return !slices.ContainsFunc(d.shared, func(dir string) bool { return within(dir, p.path) }) &&
-		!slices.ContainsFunc(d.credentials, func(secret string) bool { return samePath(secret, p.path) })
+	return !slices.ContainsFunc(d.shared, func(dir string) bool { return pathname.Within(dir, p.path) }) &&
+		!slices.ContainsFunc(d.credentials, func(secret string) bool { return pathname.Same(secret, p.path) })
 }
 
 func (d *discovery) grant(p place) bool {
@@ -110,7 +114,7 @@ func (d *discovery) grantParts(dir string, parts []string) {
 		d.grant(d.resolve(dir))
 	}
 	for _, name := range parts {
-		if part := d.walk(dir, name); within(part.path, dir) && part.path != dir {
+		if part := d.walk(dir, name); pathname.Within(part.path, dir) && part.path != dir {
 			d.grant(part)
 		}
 	}
@@ -127,16 +131,17 @@ func (d *discovery) firstVisit(key string) bool {
 func (d *discovery) grantLayout(bin string) bool {
 	managed := false
 	for _, m := range d.managers {
-		if within(bin, m.root.path) {
+		if pathname.Within(bin, m.root.path) {
 			d.grantManager(m)
 			managed = true
 		}
 	}
-	if withinAny(bin, systemDirs) {
+	if pathname.WithinAny(bin, systemDirs) {
 		return true
 	}
-	// On Windows, programs often lie in the prefix itself.
-	d.suspect(bin)
+	if runtime.GOOS == "windows" { // where programs often lie in the prefix itself
+		d.suspect(bin)
+	}
 	return d.grantInstallation(filepath.Dir(bin)) || managed
 }
 
@@ -196,7 +201,7 @@ func (d *discovery) grantInstallation(prefix string) (known bool) {
 // suspect notes where the installation at prefix may keep a token.
 func (d *discovery) suspect(prefix string) {
 	for _, name := range prefixCredentials {
-		d.credentials = append(d.credentials, filepath.Join(prefix, name))
+		d.suspects = append(d.suspects, filepath.Join(prefix, name))
 	}
 }
 
@@ -226,7 +231,7 @@ func (d *discovery) follow(program place) {
 			d.grant(d.resolve(bin))
 		}
 	}
-	if withinAny(program.path, d.Read) || withinAny(program.path, systemDirs) {
+	if pathname.WithinAny(program.path, d.Read) || pathname.WithinAny(program.path, systemDirs) {
 		d.Links = append(d.Links, program.links...)
 	}
 }
@@ -274,19 +279,18 @@ func (d *discovery) finish() Grants {
 	visible := slices.Clone(systemDirs)
 	slices.Sort(d.Read)
 	for _, path := range d.Read {
-		if !withinAny(path, visible) {
+		if !pathname.WithinAny(path, visible) {
 			g.Read = append(g.Read, path)
 			visible = append(visible, path)
 		}
 	}
 	for _, link := range d.Links {
-		if !withinAny(link.Path, visible) && !slices.Contains(g.Links, link) {
+		if !pathname.WithinAny(link.Path, visible) && !slices.Contains(g.Links, link) {
 			g.Links = append(g.Links, link)
 		}
 	}
-	for _, path := range d.credentials {
-		// Resolve them all: a dotfile may be a link into a granted directory.
-		if secret := d.resolve(path); withinAny(secret.path, visible) && (secret.mode.IsRegular() || secret.mode.IsDir()) {
+	for _, path := range d.suspects {
+		if secret := d.resolve(path); secret.mode.IsRegular() && pathname.WithinAny(secret.path, g.Read) {
 			g.Hide = append(g.Hide, secret.path)
 		}
 	}

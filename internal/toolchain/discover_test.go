@@ -117,11 +117,6 @@ func TestDiscover(t *testing.T) {
 			[]string{"read ~/.local/bin", "read ~/.local/lib/node_modules", "read ~/.local/lib/python3.12", "read ~/.local/share/uv/tools", "PYTHONUSERBASE=~/.local"},
 		},
 		{
-			"a credential that is linked into an entry",
-			[]string{"~/dotfiles/netrc", "~/.netrc -> dotfiles/netrc"}, "PATH=~/dotfiles",
-			[]string{"read ~/dotfiles", "hide ~/dotfiles/netrc"},
-		},
-		{
 			"the host's own CA files",
 			[]string{"~/corp.pem", "~/work/ca.pem"}, "NODE_EXTRA_CA_CERTS=~/corp.pem SSL_CERT_FILE=~/work/ca.pem CURL_CA_BUNDLE=~",
 			[]string{"read ~/corp.pem", "NODE_EXTRA_CA_CERTS=~/corp.pem"},
@@ -150,16 +145,14 @@ func TestDiscoverWithALinkedHome(t *testing.T) {
 	}
 }
 
-// discover gives the grants as sorted lines, less those in the real system's directories.
+// discover gives the grants as sorted lines.
 func (m *machine) discover() (lines []string) {
 	g := Discover(m.Host)
 	for _, path := range g.Read {
 		lines = append(lines, m.short("read "+path))
 	}
 	for _, path := range g.Hide {
-		if !withinAny(path, systemDirs) {
-			lines = append(lines, m.short("hide "+path))
-		}
+		lines = append(lines, m.short("hide "+path))
 	}
 	for _, link := range g.Links {
 		lines = append(lines, m.short("link "+link.Path+" "+link.Target))

@@ -97,7 +97,7 @@ type resolver struct {
 }
 
 func (h Host) resolver() *resolver {
-	return &resolver{writable: h.Writable, steps: make(map[string]place, 64)}
+	return &resolver{writable: h.Writable, steps: map[string]place{}}
 }
 
 func (r *resolver) resolve(path string) place {
@@ -118,7 +118,11 @@ func (r *resolver) walk(dir, path string) place {
 		if name == "" || name == "." {
 			continue
 		}
-		next := r.step(filepath.Join(at.path, name))
+		child := strings.TrimSuffix(at.path, string(filepath.Separator)) + string(filepath.Separator) + name
+		if name == ".." {
+			child = filepath.Dir(at.path)
+		}
+		next := r.step(child)
 		at = place{next.path, next.mode, append(at.links, next.links...), at.tainted || next.tainted}
 		if at.path == "" {
 			break
@@ -157,23 +161,4 @@ func storedName(path string) string {
 		}
 	}
 	return path
-}
-
-// within reports whether the clean path is dir or lies below it.
-func within(path, dir string) bool {
-	if dir == "" || len(path) < len(dir) || !samePath(path[:len(dir)], dir) {
-		return false
-	}
-	return len(path) == len(dir) || os.IsPathSeparator(path[len(dir)]) || os.IsPathSeparator(dir[len(dir)-1])
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
-}
-
-func samePath(a, b string) bool {
-	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-		return strings.EqualFold(a, b)
-	}
-	return a == b
 }

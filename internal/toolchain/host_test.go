@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/sbx-run/sbx/internal/hint"
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // machine is a made-up host below one directory. In its paths, ~ is the home
@@ -32,7 +33,7 @@ func newMachine(t testing.TB, files ...string) *machine {
 		Home:     m.abs("~"),
 		CacheDir: m.abs("^/cache"),
 		Getenv:   func(name string) string { return m.abs(m.env[name]) },
-		Writable: func(path string) bool { return within(path, m.abs("~/work")) },
+		Writable: func(path string) bool { return pathname.Within(path, m.abs("~/work")) },
 	}
 	m.create(append(files, "~/work/")...)
 	return m
