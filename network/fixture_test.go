@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -22,6 +23,14 @@ import (
 
 // patience is how long a test waits before it calls something a hang.
 const patience = time.Minute
+
+// TestMain seeds the property tests. The command line is parsed later, and wins.
+func TestMain(m *testing.M) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 // tb is what *testing.T, *testing.B and *rapid.T share.
 type tb interface {

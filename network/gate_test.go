@@ -363,6 +363,7 @@ func TestEveryFrontEndGivesOneVerdict(t *testing.T) {
 		port := rapid.SampledFrom([]uint16{portSSH, portHTTP, portHTTPS, portHTTPS}).Draw(t, "port")
 		target := fmt.Sprint(host, ":", port)
 		f := w.gate(config)
+		earlier, _, _ := w.seen()
 		reached := func(p peer, url string) bool {
 			status, _ := p.send("GET " + url + "/ HTTP/1.1\r\nHost: " + target + "\r\n\r\n").response()
 			return status == http.StatusOK
@@ -378,7 +379,8 @@ func TestEveryFrontEndGivesOneVerdict(t *testing.T) {
 			p, err := f.direct(f.stub(), host, port)
 			equal(t, "direct", err == nil && reached(p, ""), want)
 		}
-		if v, _ := config.Check(target); w.names[host] == nil || want {
+		if lookups, _, _ := w.seen(); want || len(lookups) == len(earlier) { // Check cannot know what a name resolves to
+			v, _ := config.Check(target)
 			equal(t, "Check", v.Allowed, want)
 		}
 		for _, e := range f.finish() {
