@@ -24,6 +24,11 @@ type indexEntry struct {
 	sparse  bool   // stands for a whole directory
 }
 
+// steps splits the name into folded parts.
+func (e indexEntry) steps() []string {
+	return strings.Split(filepath.ToSlash(fold(string(e.name))), "/")
+}
+
 var errIndexFormat = errors.New("not a git index that sbx can read")
 
 // readIndex visits the entries of a git directory's index and, if that is

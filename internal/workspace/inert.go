@@ -51,21 +51,22 @@ func isPlainURL(url string) bool {
 // command run a program, or touch a file of the writer's choice.
 func instructions(gitDir string) map[string]string {
 	digests := map[string]string{}
-	check := func(name string, runs func(word string) bool) {
+	check := func(name string, runs func(line string) bool) {
 		path := filepath.Join(gitDir, name)
 		text, err := readSmall(path)
 		suspect := err != nil && !isAbsent(err)
 		for line := range strings.Lines(text) {
-			words := strings.Fields(line)
-			suspect = suspect || len(words) > 0 && runs(words[0])
+			suspect = suspect || runs(strings.TrimSpace(line))
 		}
 		if suspect {
 			digests[path] = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 		}
 	}
-	check("rebase-merge/git-rebase-todo", func(word string) bool { return word == "x" || strings.HasPrefix(word, "exec") })
+	check("rebase-merge/git-rebase-todo", func(line string) bool { return strings.HasPrefix(line, "x") || strings.HasPrefix(line, "exec") })
 	// Git runs "git-merge-STRATEGY", which a slash turns into a path in the work tree.
-	check("rebase-merge/strategy", func(word string) bool { return strings.ContainsAny(word, `/\`) })
+	for _, name := range []string{"rebase-merge/strategy", "sequencer/opts"} {
+		check(name, func(line string) bool { return strings.ContainsAny(line, `/\`) })
+	}
 	// The next commit copies the files named here, a secret too, into git's directory.
 	check("MERGE_RR", func(string) bool { return true })
 	return digests

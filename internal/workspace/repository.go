@@ -124,7 +124,7 @@ func (r repository) unwalked(root string, skipped []string) (dirs []string) {
 		return nil
 	}
 	err := r.readIndex(func(e indexEntry) {
-		if e.sparse || e.gitlink && slices.ContainsFunc(strings.Split(fold(string(e.name)), "/"), isDependencyFolder) {
+		if e.sparse || e.gitlink && slices.ContainsFunc(e.steps(), isDependencyFolder) {
 			if dir := filepath.Join(r.tree, string(e.name)); within(root, dir) {
 				dirs = append(dirs, dir)
 			}

@@ -68,7 +68,7 @@ func (s *scanner) privateFiles() (paths []string) {
 			paths = append(paths, r.end)
 		}
 	}
-	for _, n := range shallowFiles(known, func(node) bool { return false }) {
+	for _, n := range shallowFiles(known, func(n node) bool { return n.path == s.Root }) {
 		paths = append(paths, n.path)
 	}
 	if s.Home == "" {

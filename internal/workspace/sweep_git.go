@@ -106,10 +106,7 @@ func (s *sweeper) sweepBare(dir string) {
 	s.sweepHookPaths(repository{dir, dir, dir})
 }
 
-// sweepTree keeps a new .git only if it leads, by no link, to a directory that
-// is swept or was there before, and that the command could write.
 func (s *sweeper) sweepTree(tree string) (repository, bool) {
-	dotGit := filepath.Join(tree, ".git")
 	if s.knew(factTree, tree) {
 		repo, ok := locate(tree, s.resolve)
 		if ok && !s.isOldGitDir(repo.dir) && s.areaOf(repo.dir) != "" {
@@ -117,13 +114,7 @@ func (s *sweeper) sweepTree(tree string) (repository, bool) {
 		}
 		return repo, ok
 	}
-	direct := true
-	repo, ok := locate(tree, func(path string) route {
-		r := s.resolve(path)
-		direct = direct && len(r.links) == 0
-		return r
-	})
-	if ok && (repo.dir == dotGit || direct && s.areaOf(repo.dir) != "" && isGitDir(repo.dir)) {
+	if repo, ok := s.locateNew(tree); ok {
 		if !s.isOldGitDir(repo.dir) {
 			s.sweepGitDir(repo.dir)
 		}
@@ -131,8 +122,20 @@ func (s *sweeper) sweepTree(tree string) (repository, bool) {
 		s.sweepHookPaths(repo)
 		return repo, true
 	}
-	s.move(dotGit, tree, "a pointer to a repository elsewhere")
+	s.move(filepath.Join(tree, ".git"), tree, "a pointer to a repository elsewhere")
 	return repository{}, false
+}
+
+// locateNew accepts a .git only if it leads, by no link, to where the sweep
+// reaches. A link such as /proc/self/cwd would lead git elsewhere.
+func (s *sweeper) locateNew(tree string) (repository, bool) {
+	direct := true
+	repo, ok := locate(tree, func(path string) route {
+		r := s.resolve(path)
+		direct = direct && len(r.links) == 0
+		return r
+	})
+	return repo, ok && (repo.dir == filepath.Join(tree, ".git") || direct && s.areaOf(repo.dir) != "" && isGitDir(repo.dir))
 }
 
 // sweepHookPaths handles a relative core.hooksPath of the user's, which applies
@@ -237,7 +240,7 @@ func (s *sweeper) isOwnTree(repo repository, value string) bool {
 	if !r.direct() || !within(s.root, r.end) || slices.ContainsFunc(strings.Split(r.end[len(s.root):], separator), isUnwalked) {
 		return false
 	}
-	back, ok := locate(r.end, s.resolve)
+	back, ok := s.locateNew(r.end)
 	return ok && back.dir == repo.dir
 }
 
@@ -249,7 +252,7 @@ func (s *sweeper) sweepIndex(repo repository) {
 	forged := false
 	err := repo.readIndex(func(e indexEntry) {
 		if (e.gitlink || e.sparse) && len(e.name) > 0 {
-			steps := strings.Split(filepath.ToSlash(fold(string(e.name))), "/")
+			steps := e.steps()
 			forged = forged || !filepath.IsLocal(string(e.name)) || slices.Contains(steps, ".git") || slices.Contains(steps, "..")
 		}
 	})

@@ -45,6 +45,8 @@ func TestSweepDisarms(t *testing.T) {
 				rm node_modules/a; repo node_modules/a; gitlink node_modules/a; arm node_modules/a/.git/config`},
 		{name: "gitlink into .git", before: `repo .`, write: ".git", host: status, want: ".git/index",
 			attack: `repo .git/x; arm .git/x/.git/config; gitlink .gix/x; perl -pi -e 's/\.gix/.git/' .git/index`},
+		{name: "gitlink in a borrowed work tree", before: `mkdir -p w/node_modules`, host: "cd a; " + status, want: "a/.git/config w/.git",
+			attack: `repo a; cd a; gitlink node_modules/x; git config core.worktree ../../w; cd ../w; ln -s ../a/.git .; repo node_modules/x; arm node_modules/x/.git/config`},
 		{name: "new submodule", before: `repo .`, write: ".git .gitmodules", attack: `submodule a/b; arm .git/modules/a/b/config`, host: status, want: ".git/modules/a/b/config"},
 		{name: "new worktree", before: `repo .; git config extensions.worktreeConfig true`, write: ".git", host: "cd wt; " + status,
 			attack: `git worktree add -q wt; arm .git/worktrees/wt/config.worktree`, want: ".git/worktrees/wt/config.worktree"},
