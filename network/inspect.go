@@ -2,9 +2,7 @@ package network
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"io"
 	"log"
 	"net"
@@ -25,20 +23,19 @@ const (
 type inspector struct {
 	gate         *Gate
 	authority    *Authority
-	certificates cache[*tls.Certificate]
+	certificates cache[*identity]
 	roots        func() *x509.CertPool // gives nil for the system's
 	pools        func() *pools
 	silent       *log.Logger
 
 	requests atomic.Int32
-	trusted  atomic.Bool // some client has accepted the authority
 }
 
 func newInspector(g *Gate, c Config) *inspector {
 	in := &inspector{
 		gate:         g,
 		authority:    c.Authority,
-		certificates: cache[*tls.Certificate]{limit: maxCertificates, lifetime: 24 * time.Hour},
+		certificates: cache[*identity]{limit: maxCertificates, lifetime: 24 * time.Hour},
 		silent:       log.New(io.Discard, "", 0),
 	}
 	in.roots = sync.OnceValue(func() *x509.CertPool {
@@ -79,30 +76,14 @@ func (in *inspector) serveProxy(c *client) {
 // recorded only if it carries none.
 func (in *inspector) serveTunnel(c *client, d destination, e Event) {
 	var used atomic.Bool
-	defer func() {
-		if !used.Load() {
-			in.gate.record(e)
-		}
-	}()
 	_ = c.SetReadDeadline(time.Time{}) // clients open connections ahead of need
 	if c.fill(1) != nil {
+		in.gate.record(e)
 		return
 	}
-	served := newServedConn(c)
-	var conn net.Conn = served
 	cleartext := !mayBeTLS(c.pending[0])
-	if !cleartext {
-		var err error
-		if conn, err = in.terminate(served, d); err != nil {
-			e.fail(err)
-			return
-		}
-	}
-	in.serveHTTP(conn, served.closed, func(w http.ResponseWriter, r *http.Request) {
+	handle := func(w http.ResponseWriter, r *http.Request) {
 		used.Store(true)
-		if !cleartext {
-			in.trusted.Store(true)
-		}
 		var refused *refusal
 		if r.Method == http.MethodConnect || r.URL.Opaque != "" {
 			refused = &refusal{denied("the request names no path", "")}
@@ -114,53 +95,16 @@ func (in *inspector) serveTunnel(c *client, d destination, e Event) {
 			return
 		}
 		in.forward(w, r, d, cleartext)
-	})
-}
+	}
 
-// terminate answers the client's TLS hello in d's name.
-func (in *inspector) terminate(c *servedConn, d destination) (net.Conn, error) {
-	if refused := in.gate.screenHello(c.client, d); refused != nil {
-		return nil, refused
+	if conn := newServedConn(c); cleartext {
+		in.serveHTTP(conn, conn.closed, handle)
+	} else if err := in.serveTLS(conn, d, handle); err != nil {
+		e.fail(err)
 	}
-	if in.authority == nil {
-		return nil, &refusal{denied("only plain HTTP is allowed on this port", d.rule())}
+	if !used.Load() {
+		in.gate.record(e)
 	}
-	certificate, err := in.certificates.get(d.host, func() (*tls.Certificate, error) { return in.authority.issue(d) })
-	if err != nil {
-		return nil, err
-	}
-	conn := tls.Server(c, &tls.Config{
-		Certificates:           []tls.Certificate{*certificate},
-		NextProtos:             []string{"h2", "http/1.1"},
-		MinVersion:             tls.VersionTLS12,
-		SessionTicketsDisabled: true,
-		// The client is on this machine: there is no round trip to save, and no
-		// eavesdropper to spend post-quantum key exchange on.
-		DynamicRecordSizingDisabled: true,
-		CurvePreferences:            []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384},
-	})
-	ctx, cancel := context.WithTimeout(in.gate.ctx, in.gate.headTimeout)
-	defer cancel()
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return nil, in.explainHandshake(d, err)
-	}
-	return conn, nil
-}
-
-// explainHandshake turns a failed handshake into a denial if the client seems to
-// distrust the authority. Some say so in an alert, and others just hang up; but so
-// does a client that finds it has opened a connection too many.
-func (in *inspector) explainHandshake(d destination, err error) error {
-	op, ok := errors.AsType[*net.OpError](err)
-	alerted := ok && (op.Op == "remote error" || op.Op == "local error")
-	if in.gate.ctx.Err() != nil || !alerted && in.trusted.Load() {
-		return err
-	}
-	const reason = "the client did not accept the certificate of sbx, which reads the requests to this host"
-	if whole, _ := in.gate.allow.find(d); whole.exact {
-		return &refusal{denied(reason+" for a secret or a deny rule", "")}
-	}
-	return &refusal{denied(reason+"; the rule "+d.rule()+" gives a plain tunnel", d.rule())}
 }
 
 // serveHTTP serves HTTP/1 or HTTP/2 on conn until closed is.

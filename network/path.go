@@ -21,8 +21,8 @@ func parsePathPattern(raw string) (pathPattern, error) {
 		return "", err
 	}
 	pattern := readings[0]
-	if strings.ContainsAny(pattern, ";?#%") || strings.Contains(readings[1], "//") || strings.Count(pattern, "*") != strings.Count(raw, "*") {
-		return "", errors.New("the path of a rule cannot contain // ; # or an encoded ? % *")
+	if strings.ContainsAny(pattern, ";?#%") || readings[1] != readings[2] || strings.Count(pattern, "*") != strings.Count(raw, "*") {
+		return "", errors.New("the path of a rule cannot contain // /./ ; # or an encoded ? % *")
 	}
 	return pathPattern(pattern), nil
 }
@@ -75,6 +75,9 @@ func readPath(raw string) (pathReadings, error) {
 	var merged strings.Builder
 	for segment := range strings.SplitSeq(loose, "/") {
 		segment, _, _ = strings.Cut(segment, ";")
+		if segment == "." { // apt sends these, and they lead nowhere
+			segment = ""
+		}
 		if name := cutAtDelimiter(segment); strings.HasPrefix(name, ".") && strings.Trim(name, ". ") == "" {
 			return pathReadings{}, errors.New("the path has a dot segment")
 		}

@@ -155,7 +155,7 @@ func TestCheck(t *testing.T) {
 
 		{"GET https://ok.test/pkg/*", "", "HEAD https://ok.test/pkg/a/b?c=d", "by GET"},
 		{"GET https://ok.test/pkg/*", "", "https://ok.test/pkg/@scope%2fname", "by GET"},
-		{"GET https://ok.test/pkg/*", "", "https://ok.test/pkg/a;v=1//b%2525", "by GET"},
+		{"GET https://ok.test/pkg/*", "", "https://ok.test/pkg/./a;v=1//b%2525", "by GET"},
 		{"GET https://ok.test/pkg/*", "", "PUT https://ok.test/pkg/a?b", "no rule allows PUT /pkg/a; PUT https://ok.test/pkg/a"},
 		{"GET https://ok.test/pkg/*", "", "https://ok.test/pkgs", "no rule allows GET /pkgs"},
 		{"GET https://ok.test/pkg/*", "", "https://ok.test/PKG/a", "no rule allows GET"},
@@ -175,6 +175,7 @@ func TestCheck(t *testing.T) {
 		{"ok.test", "* https://ok.test/admin/*", "https://ok.test/other", "by ok.test"},
 		{"ok.test", "* https://ok.test/admin/*", "https://ok.test//Admin;x/y", "deny rule"},
 		{"ok.test", "* https://ok.test/admin/*", "https://ok.test/%2561dmin", "deny rule"},
+		{"ok.test", "* https://ok.test/admin/*", "https://ok.test/./admin/a", "deny rule"},
 		{"ok.test", "* https://ok.test/admin", "https://ok.test/admin/", "deny rule"},
 		{"ok.test", "* https://ok.test/admin/*", "https://ok.test/a/../admin/", "dot segment"},
 		{"ok.test", "GET https://ok.test/*?a=b", "https://ok.test/?c&A=%62", "deny rule"},
