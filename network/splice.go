@@ -90,11 +90,11 @@ func pump(dst, src net.Conn) (copied int64) {
 				return copied // what dst sent before it broke is still to be read
 			}
 		}
-		if readErr != nil && readErr != io.EOF {
+		ended := errors.Is(readErr, io.EOF)
+		if readErr != nil && !ended {
 			_, _ = dst.Close(), src.Close()
 			return copied
 		}
-		ended := readErr == io.EOF
 		if n == quietBuffer && !ended {
 			var more int64
 			more, ended = burst(dst, src)
