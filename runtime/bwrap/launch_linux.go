@@ -44,7 +44,9 @@ func launch(program string, job *runtime.Job, start wire.Start) (*sandbox, error
 	s.bwrap = exec.Command(program, arguments(job.Plan, executable)...)
 	s.bwrap.Env = []string{"GOMAXPROCS=2"}
 	s.bwrap.Dir, s.bwrap.Stderr = "/", &s.output
-	s.bwrap.ExtraFiles = slices.Concat([]*os.File{guestWire}, job.PassedFiles(start), []*os.File{job.Journal.Lock(), guestSockets, bwrapInfo})
+	// bubblewrap holds both ends of its info pipe. With no reader, as when sbx is
+	// killed, it would die of SIGPIPE before it wakes its child, which then waits forever.
+	s.bwrap.ExtraFiles = slices.Concat([]*os.File{guestWire}, job.PassedFiles(start), []*os.File{job.Journal.Lock(), guestSockets, bwrapInfo, info})
 	// Away from the caller's terminal, so that Ctrl-C arrives once: through sbx.
 	s.bwrap.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err = errors.Join(wireErr, socketsErr, infoErr); err == nil {
