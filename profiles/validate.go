@@ -66,7 +66,7 @@ func (p Policy) checkEnv() error {
 func (p Policy) checkNumbers() error {
 	switch {
 	case p.Timeout < 0, p.Memory < 0, p.PIDs < 0, p.CPUs < 0:
-		return hint.Errorf("leave it out for no limit", "a limit is negative")
+		return hint.Errorf("leave it out for no limit", "a limit is negative: timeout %v, memory %d, pids %d, cpus %v", p.Timeout, p.Memory, p.PIDs, p.CPUs)
 	case math.IsNaN(p.CPUs), math.IsInf(p.CPUs, 0), p.CPUs > 0 && p.CPUs < 0.01:
 		return hint.Errorf("write a number of at least 0.01, such as 0.5 or 2", "bad CPU limit %v", p.CPUs)
 	case slices.Contains(p.Publish, 0), slices.Contains(p.HostPorts, 0):
