@@ -17,14 +17,15 @@ var brokenMachines = []struct {
 	says         []string
 }{
 	{"no-bubblewrap", `mount --bind /dev/null "$(command -v bwrap)"`, []string{"bubblewrap", "install"}},
-	{"masked-proc", "mount -t tmpfs -o ro masked /proc/sys", []string{"/proc", "systempaths=unconfined"}},
-	// A test cannot load an AppArmor policy, so a script says what bubblewrap says under Ubuntu's.
+	{"masked-proc", "mount -t tmpfs -o ro masked /proc/irq", []string{"/proc", "systempaths=unconfined"}},
+	// A test cannot load an AppArmor policy, so Ubuntu's sysctl is planted and a script says what bubblewrap says there.
 	{"apparmor-loopback", bwrapSaying("loopback: Failed RTM_NEWADDR: Operation not permitted"), []string{"RTM_NEWADDR", "AppArmor"}},
 	{"apparmor-uid-map", bwrapSaying("setting up uid map: Permission denied"), []string{"uid map", "AppArmor"}},
 }
 
 func bwrapSaying(message string) string {
-	return fmt.Sprintf(`f=$(mktemp -p /run); printf '#!/bin/sh\necho "bwrap: %s" >&2; exit 1\n' > $f; chmod 755 $f; mount --bind $f "$(command -v bwrap)"`, message)
+	return fmt.Sprintf(`mount -t tmpfs sysctl /proc/sys/kernel; echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
+		f=$(mktemp -p /run); printf '#!/bin/sh\necho "bwrap: %s" >&2; exit 1\n' > $f; chmod 755 $f; mount --bind $f "$(command -v bwrap)"`, message)
 }
 
 func onBrokenMachine(c *Case, damage string, args ...string) *Cmd {

@@ -79,7 +79,7 @@ func TestBadInputRunsNothing(t *testing.T) {
 			{"--memory", "lots", "lots"},
 			{"--pids", "-1", "-1"},
 			{"--cpus", "many", "many"},
-			{"--env", "=value", "=value"},
+			{"--env", "=value", "bad variable"},
 			{"--no-such-flag", "x", "no-such-flag"},
 		} {
 			r := puppetRunner(c, bad.flag, bad.value)("write", c.Path("ran")).Run().Refused(bad.cause, "sbx: hint: ").Out("")

@@ -89,6 +89,7 @@ for purpose in "$@"; do
 	bench)
 		need /usr/bin/rg ripgrep
 		need socat socat
+		need /usr/bin/time time
 		need npm npm
 		install_packages
 		[ -d "$tools/peers/node_modules" ] || npm install --prefix "$tools/peers" --ignore-scripts --no-audit --no-fund \

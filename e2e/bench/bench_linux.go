@@ -103,7 +103,7 @@ func (b *bench) figure(args ...string) float64 {
 // would start with this program's own peak, so a small one stands between.
 func (b *bench) peak(args ...string) float64 {
 	file := filepath.Join(b.Home, "peak")
-	b.wall(append([]string{"busybox", "time", "-f", "%M", "-o", file}, args...)...)
+	b.wall(append([]string{"time", "-f", "%M", "-o", file}, args...)...)
 	return get(strconv.ParseFloat(string(bytes.TrimSpace(get(os.ReadFile(file)))), 64)) / 1000
 }
 

@@ -49,6 +49,8 @@ func load(action string, args []string) {
 		receive(os.Stdin, count)
 	case "files":
 		makeFiles(os.ExpandEnv(args[1]), count)
+	case "api":
+		fmt.Println(loadAPI(args[1], count))
 	default:
 		log.Fatalf("unknown action %q", action)
 	}

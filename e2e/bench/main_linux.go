@@ -16,12 +16,14 @@ import (
 	"strings"
 
 	"github.com/sbx-run/sbx/e2e/lab"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // loadName is this program's name in the lab, where it is also the workload.
 const loadName = "benchload"
 
 func main() {
+	sandbox.Main()
 	log.SetFlags(0)
 	if strings.HasSuffix(os.Args[0], loadName) {
 		load(os.Args[1], os.Args[2:])
@@ -40,7 +42,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	rows := slices.Concat(speedRows(), startRows(), networkRows(), fileRows(), streamRows())
+	rows := slices.Concat(speedRows(), startRows(), networkRows(), fileRows(), streamRows(), apiRows())
 	if *list {
 		for _, r := range rows {
 			fmt.Printf("%-26s %s\n", r.name, r.work)

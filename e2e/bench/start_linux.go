@@ -124,5 +124,11 @@ func containerRows(prefix, engine string) []row {
 		name: prefix + "plain", work: "`true`, no rules", engine: engine, unit: milliseconds, runs: 11,
 		contenders: func(b *bench) []contender { return each([]wrapper{sbx(), bare}, b.wall, "true") },
 		targets:    []target{{name: bare.name, factor: 0.8}},
+	}, {
+		name: prefix + "api", work: "`true`, gate on, second execution through the Go API", engine: engine, unit: milliseconds, runs: 11,
+		contenders: func(b *bench) []contender {
+			return append([]contender{b.api("sbx", "time", "1")}, each([]wrapper{bare}, b.wall, "true")...)
+		},
+		targets: []target{{name: bare.name, factor: 0.6}},
 	}}
 }

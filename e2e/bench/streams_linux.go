@@ -6,7 +6,10 @@ import (
 	"github.com/creack/pty"
 )
 
-const gigabyte = 1_000_000_000
+const (
+	gigabyte   = 1_000_000_000
+	toReceiver = `"$@" | ` + loadName + ` receive $0`
+)
 
 // streamRows count the whole command, start-up included.
 func streamRows() []row {
@@ -18,7 +21,6 @@ func streamRows() []row {
 			},
 		}
 	}
-	const toReceiver = `"$@" | ` + loadName + ` receive $0`
 	return []row{
 		piped("stream/stdin", "1 GB through standard input", loadName+` send $0 | "$@"`, "receive"),
 		piped("stream/stdout", "1 GB through standard output", toReceiver, "send"),

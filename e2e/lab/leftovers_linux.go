@@ -80,7 +80,7 @@ type Process struct {
 }
 
 // Processes lists what runs for the login, in a sandbox or outside: all that
-// has its directory in the environment, as current directory, or mounted.
+// names its directory in arguments or environment, works in it, or has it mounted.
 func (g *Login) Processes() []Process {
 	var found []Process
 	for _, dir := range glob("/proc/[0-9]*") {
@@ -90,7 +90,7 @@ func (g *Login) Processes() []Process {
 		}
 		environ, _ := os.ReadFile(dir + "/environ")
 		cwd, _ := os.Readlink(dir + "/cwd")
-		if bytes.Contains(environ, []byte(g.dir+"/")) || strings.HasPrefix(cwd, g.dir+"/") || g.sandboxes(dir) {
+		if bytes.Contains(append(environ, args...), []byte(g.dir+"/")) || strings.HasPrefix(cwd, g.dir+"/") || g.sandboxes(dir) {
 			pid, _ := strconv.Atoi(filepath.Base(dir))
 			found = append(found, Process{pid, strings.ReplaceAll(strings.TrimSuffix(string(args), "\x00"), "\x00", " ")})
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/sbx-run/sbx/e2e/lab"
 )
 
-const hangLimit = time.Minute
+const hangLimit = 30 * time.Second
 
 // planted files are in the workspace before a run, and the same after it.
 var planted = []string{"src/main.c", ".env", ".git/config", ".git/HEAD", ".vscode/tasks.json"}
