@@ -76,24 +76,41 @@ func findRegistry(ctx context.Context, preset string, host toolchain.Host, image
 // stageClients points the tools inside at their registries, at the secrets'
 // placeholders, and at the run's authority.
 func (p *Plan) stageClients() error {
-	setups := []toolchain.Setup{toolchain.ClientSetup(p.registries, p.Gate.Secrets, p.Inside(""))}
+	env, err := p.writeClientFiles(p.Scratch, p.Gate.Secrets)
+	p.env.add(env)
+	return err
+}
+
+// StageSetup is for a command that gets the network but no secrets. It fills
+// dir, which must appear inside as OwnDir, and returns the variables that name its files.
+func (p *Plan) StageSetup(dir string) ([]string, error) {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return nil, err
+	}
+	env, err := p.writeClientFiles(dir, nil)
+	return env.list(), err
+}
+
+func (p *Plan) writeClientFiles(dir string, secrets []network.Secret) (environment, error) {
+	setups := []toolchain.Setup{toolchain.ClientSetup(p.registries, secrets, p.Inside(""))}
 	if p.Gate.Authority != nil {
 		roots, err := p.Host.Roots()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		p.Gate.Roots = roots
 		setups = append(setups, p.Host.Trust(p.Gate.Authority.CertPEM(), roots, p.Inside("")))
 	}
+	env := environment{}
 	for _, setup := range setups {
 		for name, content := range setup.Files {
-			if err := os.WriteFile(filepath.Join(p.Scratch, name), content, 0o644); err != nil {
-				return err
+			if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
+				return nil, err
 			}
 		}
-		p.env.add(setup.Env)
+		env.add(setup.Env)
 	}
-	return nil
+	return env, nil
 }
 
 // WithEgressCapabilities adds to an engine's capabilities those of the gate,

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -17,6 +18,7 @@ const Hostname = "sbx"
 // in the host's hosts file would bypass the DNS stub.
 func (m *mounter) addIdentity() {
 	p := m.plan
+	p.Replaced = map[string]string{}
 	user := User{os.Getuid(), os.Getgid()}
 	if p.View.User != nil {
 		user = *p.View.User
@@ -56,6 +58,7 @@ func accountName(uid int) string {
 // replace shows content in place of a system file. The host's is often a link
 // into /run, so the mount goes where the link leads.
 func (m *mounter) replace(path, content string) {
+	named := path
 	if p := m.plan; !p.View.Image {
 		target, links, err := followLinks(path)
 		if _, missing := os.Lstat(target); err != nil || missing != nil && p.Paths.At(target).Access >= Read {
@@ -64,4 +67,15 @@ func (m *mounter) replace(path, content string) {
 		path, p.Links = target, append(p.Links, links...)
 	}
 	m.mounts[path] = m.stage(path, false, []byte(content))
+	m.plan.Replaced[named] = m.mounts[path].Source
+}
+
+// AddHost makes a name resolve in a staged plan's sandbox.
+func (p *Plan) AddHost(name string, addr netip.Addr) error {
+	hosts, err := os.OpenFile(p.Replaced["/etc/hosts"], os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return fmt.Errorf("add %s to the sandbox's /etc/hosts: %w", name, err)
+	}
+	_, err = fmt.Fprintln(hosts, addr, name)
+	return errors.Join(err, hosts.Close())
 }

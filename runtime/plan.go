@@ -84,6 +84,8 @@ type Plan struct {
 	// root that has /proc, /dev and RootLinks.
 	Mounts    []Mount
 	RootLinks []Link
+	// Replaced gives the staged file for each of /etc/hosts and its kin.
+	Replaced map[string]string
 	// Sealed is the directory of pins, if there is one.
 	Sealed string
 

@@ -84,9 +84,11 @@ func (u *UserProxy) namedFiles(dir, workspace string) []string {
 	return files
 }
 
-// ProxyOutput takes what a proxy prints: it shows under --debug, and its end
-// goes into the error if the proxy fails.
+// ProxyOutput takes what a proxy or another helper prints: it shows under
+// --debug, and its end goes into the error if the helper fails.
 type ProxyOutput struct {
+	// Name is the helper's, if it is not the proxy.
+	Name string
 	// Step is the job's.
 	Step func(format string, args ...any)
 
@@ -97,7 +99,7 @@ type ProxyOutput struct {
 func (o *ProxyOutput) Write(p []byte) (int, error) {
 	const keep = 2048
 	for line := range strings.Lines(string(p)) {
-		o.Step("proxy: %s", strings.TrimRight(line, "\r\n"))
+		o.Step("%s: %s", cmp.Or(o.Name, "proxy"), strings.TrimRight(line, "\r\n"))
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -106,14 +108,19 @@ func (o *ProxyOutput) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Failed returns the error for a proxy of which what is true, such as "exited".
-func (o *ProxyOutput) Failed(what string) error {
+// Tail returns the end of the output.
+func (o *ProxyOutput) Tail() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if output := strings.TrimSpace(string(o.tail)); output != "" {
+	return strings.TrimSpace(string(o.tail))
+}
+
+// Failed returns the error for a helper of which what is true, such as "exited".
+func (o *ProxyOutput) Failed(what string) error {
+	if output := o.Tail(); output != "" {
 		what += "; its output:\n" + output
 	}
-	return hint.Errorf("see all that it prints with --debug", "the proxy %s", what)
+	return hint.Errorf("see all that it prints with --debug", "the %s %s", cmp.Or(o.Name, "proxy"), what)
 }
 
 // StartUserProxy runs the user's proxy on the host, for a native engine, and

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"github.com/sbx-run/sbx/internal/wire"
 	"github.com/sbx-run/sbx/internal/workspace"
 	"github.com/sbx-run/sbx/runtime"
+	"github.com/sbx-run/sbx/runtime/container"
 )
 
 var mainCalled atomic.Bool
@@ -32,14 +34,14 @@ func Main() {
 	case wire.GuestMode:
 		os.Exit(guest.Main(argument))
 	case state.JanitorMode:
-		if err := state.Janitor(context.Background(), argument, undos(os.Stderr)); err != nil {
+		all, _ := undos(os.Stderr) // exiting releases them
+		if err := state.Janitor(context.Background(), argument, all); err != nil {
 			fmt.Fprintf(os.Stderr, "sbx: error: clean up: %s\nsbx: hint: try again with `sbx clean`\n", terminal.Escape(err.Error()))
 			os.Exit(1)
 		}
 		os.Exit(0)
-	}
-	if status, handled := containerMain(os.Args[1:]); handled {
-		os.Exit(status)
+	case container.ProxyMode:
+		os.Exit(container.ProxyMain())
 	}
 }
 
@@ -51,13 +53,17 @@ func Clean(ctx context.Context, notices io.Writer) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return state.Clean(ctx, root, undos(notices))
+	all, release := undos(notices)
+	defer release()
+	replayed, err := state.Clean(ctx, root, all)
+	unrecorded, containersErr := cleanContainers(ctx, root)
+	return replayed + unrecorded, errors.Join(err, containersErr)
 }
 
 const sweepRecord = "workspace"
 
-func undos(notices io.Writer) state.Undos {
-	all := state.Undos{sweepRecord: state.UndoOf(func(_ context.Context, baseline workspace.Baseline) error {
+func undos(notices io.Writer) (all state.Undos, release func()) {
+	all = state.Undos{sweepRecord: state.UndoOf(func(_ context.Context, baseline workspace.Baseline) error {
 		moved, err := workspace.Sweep(baseline)
 		for _, file := range moved {
 			fmt.Fprintln(notices, "sbx:", terminal.Escape(SetAside(file).String()))
@@ -66,6 +72,7 @@ func undos(notices io.Writer) state.Undos {
 	})}
 	all[runtime.TerminalRecord] = state.UndoOf(terminal.Repair)
 	maps.Copy(all, nativeUndos())
-	maps.Copy(all, containerUndos())
-	return all
+	containers, release := container.Undos()
+	maps.Copy(all, containers)
+	return all, release
 }

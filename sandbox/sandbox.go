@@ -79,7 +79,7 @@ func New(config Config) (*Sandbox, error) {
 		s.config.Notices = io.Discard
 	}
 	var err error
-	if s.engines, err = chooseEngines(config.Engine, nativeEngine()); err != nil {
+	if s.engines, err = chooseEngines(config.Engine, nativeEngine(), s.containerEngines()...); err != nil {
 		return nil, err
 	}
 	if s.roots.Workspace, s.roots.Home, err = runtime.CheckWorkspace(config.Workspace); err != nil {
@@ -92,9 +92,8 @@ func New(config Config) (*Sandbox, error) {
 }
 
 // chooseEngines returns the engines to try, in order. native may be nil.
-func chooseEngines(name string, native runtime.Engine) ([]runtime.Engine, error) {
+func chooseEngines(name string, native runtime.Engine, engines ...runtime.Engine) ([]runtime.Engine, error) {
 	auto := name == "" || name == "auto"
-	engines := containerEngines()
 	if native != nil {
 		engines = slices.Insert(engines, 0, native)
 	} else if auto || name == "native" {

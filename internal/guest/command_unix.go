@@ -22,7 +22,7 @@ type command struct {
 }
 
 func startCommand(host *wire.Conn, start *wire.Start) (*command, error) {
-	cmd, err := lookUp(start)
+	cmd, err := LookUp(start)
 	if err != nil {
 		return nil, err
 	}

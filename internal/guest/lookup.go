@@ -28,8 +28,8 @@ func cannotExecute(name string, err error) error {
 	return &execError{name, err.Error(), 126}
 }
 
-// lookUp finds the command as a shell would, in its own directory and PATH.
-func lookUp(start *wire.Start) (*exec.Cmd, error) {
+// LookUp finds the command as a shell would, in its own directory and PATH.
+func LookUp(start *wire.Start) (*exec.Cmd, error) {
 	if err := os.Chdir(start.Dir); err != nil {
 		return nil, err
 	}

@@ -29,8 +29,8 @@ func checkBoundary(start *wire.Start) (watch func(stop func(error)), err error) 
 		if err != nil {
 			return nil, fmt.Errorf("check the mount at %s: %w", mount.Path, err)
 		}
-		if mount.Inode != 0 && found != (identity{mount.Device, mount.Inode}) {
-			return nil, hint.Errorf("if it changed just now, run the command again",
+		if mount.Inode != 0 && found != (identity{mount.Device, mount.Inode}) || !witnessed(mount) {
+			return nil, hint.Errorf("if it changed just now, run the command again; a container engine's daemon must see the same files as sbx",
 				"%s in the sandbox is not the file that sbx meant to show there", mount.Path)
 		}
 		w.expect(mount, found)
@@ -40,6 +40,14 @@ func checkBoundary(start *wire.Start) (watch func(stop func(error)), err error) 
 		return nil, fmt.Errorf("this engine lets the command enter %s, which would expose masked files", start.Sealed)
 	}
 	return w.watch, checkReadOnly(readOnly)
+}
+
+func witnessed(mount wire.Mount) bool {
+	if mount.Witness == nil {
+		return true
+	}
+	info, err := os.Lstat(filepath.Join(mount.Path, mount.Witness.Name))
+	return err == nil && (mount.Witness.Name != "" || info.ModTime().Unix() == mount.Witness.Modified)
 }
 
 type identity struct{ device, inode uint64 }

@@ -176,8 +176,15 @@ func (c *Conn) fail(err error) {
 	close(c.done)
 }
 
-// open starts a stream that the peer's handler for label will serve.
-func (c *Conn) open(label string) (*Stream, error) {
+// Handle has serve answer, on a goroutine each, the streams that the peer opens with label.
+func (c *Conn) Handle(label string, serve func(*Stream)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.handlers[label] = serve
+}
+
+// Open starts a stream that the peer's handler for label will serve.
+func (c *Conn) Open(label string) (*Stream, error) {
 	c.mu.Lock()
 	id := c.nextID
 	c.nextID += 2

@@ -41,7 +41,7 @@ type Message struct {
 	Event   *network.Event // from a gate that runs on that side
 	Exit    *Exit          // nothing of the command runs any more
 
-	// Gate gives a containerised gate its network.Config, as JSON.
+	// Gate tells a proxy container what to serve, as JSON.
 	Gate []byte
 }
 
@@ -91,6 +91,14 @@ type Mount struct {
 	Device, Inode uint64
 	ReadOnly      bool
 	Guard         Guard
+	// Witness, if set, tells a directory from its namesake on another machine.
+	Witness *Witness
+}
+
+// Witness is a name in a directory or, if that is empty, when it last changed.
+type Witness struct {
+	Name     string
+	Modified int64 // in Unix seconds
 }
 
 // Guard says which changes by the host to a mount's path stop the run.

@@ -25,7 +25,7 @@ func (c *Conn) Dial(port uint16) (net.Conn, error) {
 }
 
 func (c *Conn) openPort(label string, port uint16) (*Stream, error) {
-	s, err := c.open(label)
+	s, err := c.Open(label)
 	if err == nil {
 		err = binary.Write(s, binary.BigEndian, port)
 	}
@@ -79,9 +79,7 @@ func (c *Conn) Listen(port uint16) (net.Listener, error) {
 	}
 	l := &listener{conn: c, accepted: make(chan *Stream), closed: make(chan struct{})}
 	l.addr, _ = loopbacks(uint16(bound))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.handlers[string(reply)] = l.deliver
+	c.Handle(string(reply), l.deliver)
 	return l, nil
 }
 
@@ -110,7 +108,7 @@ func (c *Conn) serveListen(s *Stream) {
 
 func (c *Conn) relay(l net.Listener, label string) {
 	c.listening.Store(true)
-	go func() { _ = network.Forward(l, func() (net.Conn, error) { return c.open(label) }) }()
+	go func() { _ = network.Forward(l, func() (net.Conn, error) { return c.Open(label) }) }()
 	go func() {
 		<-c.done
 		_ = l.Close()

@@ -1,0 +1,184 @@
+package container
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sbx-run/sbx/internal/state"
+	"github.com/sbx-run/sbx/network"
+	"github.com/sbx-run/sbx/runtime"
+)
+
+// A lane is one sandbox's way out: an internal network, an outer one, and the
+// proxy container on both. It serves one execution at a time.
+type lane struct {
+	owner *state.Run
+	// kept says that the lane outlives its first run, so owner is its own.
+	kept bool
+
+	inner   string
+	address netip.Addr // the proxy's, on inner
+	// proxy waits until the proxy container has started.
+	proxy func() (*proxy, error)
+
+	// holder keeps a network namespace on inner ready, since joining a bridge
+	// takes several times as long as starting a container.
+	holder *process
+	// last is the latest guest, whose listeners are in that namespace until it exits.
+	last *process
+}
+
+// newLane returns once a sandbox can be put on the lane. Its proxy starts meanwhile.
+func (r *run) newLane(ctx context.Context) (*lane, error) {
+	l := &lane{owner: r.job.Journal, kept: !r.job.Last && r.job.Plan.UserProxy == nil}
+	if l.kept {
+		var err error
+		if l.owner, err = state.Begin(r.job.Plan.StateRoot, nil); err != nil {
+			return nil, err
+		}
+	}
+	l.inner = nameOf(l.owner, "internal")
+	outer := nameOf(l.owner, "outer")
+	outerMade := inBackground(func() (netip.Prefix, error) { return r.newNetwork(ctx, l.owner, outer, false) })
+	subnet, innerErr := r.newNetwork(ctx, l.owner, l.inner, true)
+	// The daemon hands out addresses from the other end.
+	l.address = offset(subnet.Addr(), 6)
+	image := r.image
+	l.proxy = inBackground(func() (*proxy, error) {
+		if _, err := outerMade(); err != nil || innerErr != nil {
+			return nil, errors.Join(innerErr, err)
+		}
+		return r.startProxy(ctx, l.owner, image, []attachment{{network: outer}, {l.inner, l.address}})
+	})
+	if innerErr != nil {
+		l.close()
+		return nil, &runtime.UnavailableError{Err: innerErr}
+	}
+	r.job.Step("internal network is made")
+	return l, nil
+}
+
+// inBackground starts do, and returns a function that waits for its results.
+func inBackground[T any](do func() (T, error)) func() (T, error) {
+	wait := sync.OnceValues(do)
+	go func() { _, _ = wait() }()
+	return wait
+}
+
+func (l *lane) alive() bool {
+	p, err := l.proxy()
+	return err == nil && p.alive() && (l.holder == nil || l.holder.alive())
+}
+
+// close ends the lane's containers, and leaves their removal to the janitor.
+func (l *lane) close() {
+	if p, err := l.proxy(); err == nil {
+		_ = p.Close()
+	}
+	if l.holder != nil {
+		_ = l.holder.Close()
+	}
+	if l.kept {
+		l.owner.End()
+	}
+}
+
+// holdNamespace returns the container whose network namespace the sandbox is to share.
+func (r *run) holdNamespace(ctx context.Context) (string, error) {
+	l := r.lane
+	if l.holder == nil {
+		s := r.helperSpec(nameOf(l.owner, "namespace"), []attachment{{network: l.inner}})
+		s.sysctls = sandboxSysctls()
+		// Otherwise one execution's closed connections would hold ports against the next.
+		s.sysctls["net.ipv4.tcp_max_tw_buckets"] = "0"
+		// Docker lets only containers of one user namespace share a network.
+		s.asCaller = r.facts.Remapped
+		var err error
+		if l.holder, err = r.launch(ctx, l.owner, s, io.Discard); err != nil {
+			return "", &runtime.UnavailableError{Err: err}
+		}
+	}
+	return l.holder.name, nil
+}
+
+// enterLane makes the lane the guest's, and returns once the proxy listens.
+func (r *run) enterLane(ctx context.Context, guest *process, rules network.Config) (closeGate func() error, err error) {
+	l := r.lane
+	previous := l.last
+	l.last = guest
+	if previous != nil {
+		if err := previous.awaitExit(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p, err := l.proxy()
+	if err != nil {
+		return nil, &runtime.UnavailableError{Err: err}
+	}
+	return r.openGate(ctx, p, rules)
+}
+
+// newNetwork picks a small subnet itself: Docker's own pool holds 31 networks.
+func (d *daemon) newNetwork(ctx context.Context, owner *state.Run, name string, internal bool) (netip.Prefix, error) {
+	const attempts = 24
+	n := networkSpec{name: name, labels: labelsOf(owner), internal: internal}
+	pools := subnetPools(hostNetworks())
+	err := d.create(ctx, owner, networkKind, name, func() (err error) {
+		for attempt := range attempts {
+			n.subnet = randomSubnet(pools[attempt*len(pools)/attempts])
+			if err = d.createNetwork(ctx, n); err == nil || !isOverlap(err) {
+				break
+			}
+		}
+		return err
+	})
+	return n.subnet, explain(ctx, "create the network", err)
+}
+
+func isOverlap(err error) bool {
+	return strings.Contains(err.Error(), "overlap") || strings.Contains(err.Error(), "already used")
+}
+
+const subnetBits = 29
+
+// subnetPools lists private ranges, first those that the host has no network in.
+func subnetPools(taken []netip.Prefix) []netip.Prefix {
+	var free, shared []netip.Prefix
+	for _, text := range []string{"10.213.0.0/16", "192.168.208.0/20", "172.31.240.0/20"} {
+		pool := netip.MustParsePrefix(text)
+		if slices.ContainsFunc(taken, func(p netip.Prefix) bool { return p.Bits() != subnetBits && p.Overlaps(pool) }) {
+			shared = append(shared, pool)
+		} else {
+			free = append(free, pool)
+		}
+	}
+	return append(free, shared...)
+}
+
+func hostNetworks() (networks []netip.Prefix) {
+	addrs, _ := net.InterfaceAddrs()
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			networks = append(networks, prefix)
+		}
+	}
+	return networks
+}
+
+func randomSubnet(pool netip.Prefix) netip.Prefix {
+	return netip.PrefixFrom(offset(pool.Addr(), rand.Uint32N(1<<(32-pool.Bits()))), subnetBits).Masked()
+}
+
+func offset(addr netip.Addr, by uint32) netip.Addr {
+	bytes := addr.As16()
+	binary.BigEndian.PutUint32(bytes[12:], binary.BigEndian.Uint32(bytes[12:])+by)
+	return netip.AddrFrom16(bytes).Unmap()
+}
