@@ -70,6 +70,7 @@ func TestTerminalIsRestored(t *testing.T) {
 			{"exit", "10m", func(term *Terminal) { term.Type("\n") }, 0},
 			{"ctrl-c", "10m", func(term *Terminal) { term.Type("\x03") }, 130},
 			{"terminated", "10m", func(term *Terminal) { term.Signal(syscall.SIGTERM) }, 143},
+			{"killed", "10m", func(term *Terminal) { term.Signal(syscall.SIGKILL) }, 137},
 			{"timeout", "1s", nil, 124},
 		} {
 			term := c.Script("stty -echo -icanon; echo ready; exec head -1", "--timeout", end.timeout).InTerminal().Expect("ready")
@@ -77,7 +78,11 @@ func TestTerminalIsRestored(t *testing.T) {
 				awaitRaw(c, term)
 				end.cause(term)
 			}
-			term.Wait().Exit(end.status).Check(term.Modes() == term.Initial, "after %s, modes %+v and not %+v", end.name, term.Initial, term.Modes())
+			r := term.Wait().Exit(end.status)
+			if end.name == "killed" {
+				c.NoLeftovers() // The janitor does it then.
+			}
+			r.Check(term.Modes() == term.Initial, "after %s, modes %+v and not %+v", end.name, term.Initial, term.Modes())
 		}
 	})
 }
