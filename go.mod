@@ -73,6 +73,7 @@ require (
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 	go.podman.io/common v0.67.1 // indirect
 	go.podman.io/storage v1.62.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6
 	golang.org/x/tools v0.52.0 // indirect
 	tags.cncf.io/container-device-interface v1.0.1 // indirect
 )

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -19,6 +21,17 @@ const (
 	exitRefused = 125
 )
 
+// version is set by the linker in a release.
+var version string
+
+// versionName falls back on the tag or commit that the go command recorded.
+func versionName() string {
+	if build, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return strings.TrimPrefix(build.Main.Version, "v")
+	}
+	return version
+}
+
 // status ends a command that has said all that it has to say.
 type status int
 
@@ -26,7 +39,7 @@ func (s status) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // Main runs the command line and returns the exit status.
 func Main(args []string) int {
-	err := newApp().Run(args)
+	err := App().Run(args)
 	if code, ok := errors.AsType[status](err); ok {
 		return int(code)
 	} else if err != nil {
@@ -36,7 +49,9 @@ func Main(args []string) int {
 	return 0
 }
 
-func newApp() *cli.App {
+// App describes the commands and their flags. The manual page and the shell
+// completions are made from it.
+func App() *cli.App {
 	app := &cli.App{
 		Name:  "sbx",
 		Usage: "run a command that nobody has vetted, so that it can do its job and nothing else",
@@ -47,8 +62,11 @@ func newApp() *cli.App {
 			runCommand(), execCommand(), probeCommand(), capabilitiesCommand(), digestCommand(),
 			checkCommand(), learnCommand(), proxyCommand(), relayCommand(), cleanCommand(),
 		},
+		Flags: []cli.Flag{switchFlag("", "version", "print the version")},
 		Action: func(c *cli.Context) error {
-			if c.NArg() == 0 {
+			if c.Bool("version") {
+				return answer("sbx %s (sbx-run, %s/%s)", versionName(), runtime.GOOS, runtime.GOARCH)
+			} else if c.NArg() == 0 {
 				return cli.ShowAppHelp(c)
 			}
 			return hint.Errorf("see `sbx --help`; a command to sandbox goes after `sbx run --`", "unknown command %q", c.Args().First())

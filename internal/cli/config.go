@@ -41,13 +41,10 @@ func readConfig(c *cli.Context) (sandbox.Config, error) {
 			return config, misuse(c, "--%s is empty", name)
 		}
 	}
-	profile, err := profiles.Load(cmp.Or(c.String("profile"), gemini.profile, os.Getenv("SBX_PROFILE"), "strict-proxied"))
-	if err != nil {
-		return config, err
-	}
+	profile, profileErr := profiles.Load(cmp.Or(c.String("profile"), gemini.profile, os.Getenv("SBX_PROFILE"), "strict-proxied"))
 	flags, err := readPolicy(c)
 	config.Policy = profile.Merge(gemini.policy).Merge(flags)
-	return config, err
+	return config, cmp.Or(profileErr, err)
 }
 
 func readPolicy(c *cli.Context) (profiles.Policy, error) {

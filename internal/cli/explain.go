@@ -3,30 +3,36 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/docker/go-units"
 
+	"github.com/sbx-run/sbx/internal/report"
 	"github.com/sbx-run/sbx/network"
+	"github.com/sbx-run/sbx/profiles"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
 // mostListed keeps the closing lists short, whatever the command did.
 const mostListed = 10
 
-// explain says what the boundary did to a run. A clean run gets no word.
-func (s *session) explain(result sandbox.Result, ran bool) {
-	policy := s.config.Policy
-	presetFor := sync.OnceValue(func() func(string) string { return sandbox.PresetFor(s.c.Context, s.config, s.c.Args().Slice()) })
-	listDenials(result.Network, func(host string) string {
-		if preset := presetFor()(host); !slices.Contains(policy.Allow, preset) {
+// presetFinder names the preset for a denied host, unless the policy has it
+// already. It asks no tool until there is a denial.
+func (s *session) presetFinder() func(host string) string {
+	find := sync.OnceValue(func() func(string) string { return sandbox.PresetFor(s.c.Context, s.config, s.c.Args().Slice()) })
+	return func(host string) string {
+		if preset := find()(host); !slices.Contains(s.config.Policy.Allow, preset) {
 			return preset
 		}
 		return ""
-	})
+	}
+}
+
+// explain says what the boundary did to a run. A clean run gets no word.
+func explain(result sandbox.Result, r report.Report, policy profiles.Policy, ran bool) {
+	listDenials(r)
 	for _, file := range result.SetAside {
 		say("%s", file)
 	}
@@ -54,24 +60,20 @@ func (s *session) explain(result sandbox.Result, ran bool) {
 	}
 }
 
-func listDenials(tally *network.Tally, presetFor func(host string) string) {
-	denials, leftOut := tally.Denials()
+func listDenials(r report.Report) {
+	leftOut := r.DenialsLeftOut
 	var flags, presets []string
-	for i, denial := range denials {
+	for i, denial := range r.Denials {
 		if i >= mostListed {
-			leftOut += denial.Times
+			leftOut += denial.Count
 			continue
 		}
-		say("denied %s (%s): %s", describeTarget(denial.Event), times(denial.Times), denial.Reason)
-		if denial.AllowWith == "" {
-			continue
+		say("denied %s (%s): %s", denial.Target(), times(denial.Count), denial.Reason)
+		if denial.AllowWith != "" {
+			flags = append(flags, network.AllowFlag(denial.AllowWith))
 		}
-		flags = append(flags, network.AllowFlag(denial.AllowWith))
-		// A refused request is on a host that a preset or method rule already opened.
-		if denial.Method == "" || denial.Method == http.MethodGet {
-			if preset := presetFor(denial.Host); preset != "" {
-				presets = append(presets, network.AllowFlag(preset))
-			}
+		if denial.Preset != "" {
+			presets = append(presets, network.AllowFlag(denial.Preset))
 		}
 	}
 	if leftOut > 0 {
@@ -88,13 +90,6 @@ func listDenials(tally *network.Tally, presetFor func(host string) string) {
 func distinct(flags []string) string {
 	slices.Sort(flags)
 	return strings.Join(slices.Compact(flags), " ")
-}
-
-func describeTarget(e network.Event) string {
-	if e.Method != "" {
-		return e.Method + " " + e.Target() + e.Path
-	}
-	return e.Target()
 }
 
 func times(n int) string {

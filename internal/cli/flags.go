@@ -37,7 +37,7 @@ func gateFlags(more ...cli.Flag) []cli.Flag {
 // policyFlags describe a sandbox.
 func policyFlags(more ...cli.Flag) []cli.Flag {
 	return append(gateFlags(more...),
-		textFlag(groupGeneral, "engine", "`ENGINE`: auto, native, docker or podman (default: $SBX_ENGINE, or auto)"),
+		textFlag(groupGeneral, "engine", "run on `ENGINE`: auto, native, docker or podman (default: $SBX_ENGINE, or auto)"),
 		textFlag(groupGeneral, "workspace", "the `DIR` that the command may write (default: the current directory)"),
 		switchFlag(groupGeneral, "debug", "print each step, with its time (default: $SBX_DEBUG)"),
 		switchFlag(groupGeneral, "gemini-env", "take settings from Gemini CLI's variables"),

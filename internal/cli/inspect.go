@@ -15,7 +15,7 @@ import (
 
 // answer writes a line of a command's answer to standard output.
 func answer(format string, args ...any) error {
-	_, err := fmt.Println(terminal.Escape(fmt.Sprintf(format, args...)))
+	_, err := fmt.Fprintln(inert{os.Stdout}, terminal.Escape(fmt.Sprintf(format, args...)))
 	return err
 }
 
@@ -143,7 +143,7 @@ func cleanCommand() *cli.Command {
 			if c.NArg() > 0 {
 				return misuse(c, "sbx clean takes no arguments")
 			}
-			cleaned, err := sandbox.Clean(c.Context, os.Stderr)
+			cleaned, err := sandbox.Clean(c.Context, notices)
 			if err != nil {
 				return err
 			}

@@ -28,53 +28,60 @@ func learnCommand() *cli.Command {
 }
 
 func learn(c *cli.Context) error {
-	name := c.String("output")
-	if name == "" {
+	l := &learner{name: c.String("output")}
+	if l.name == "" {
 		return misuse(c, "sbx learn needs -o FILE")
 	}
-	s, err := newSession(c)
-	if err != nil {
-		return err
-	}
-	file, err := openOutput(&s.config, name, os.O_RDWR)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	existing, err := io.ReadAll(file)
-	if err == nil {
-		// A profile that cannot be extended is refused before the command runs.
-		_, err = profiles.Extend(existing, nil)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	given := s.config.Policy.Allow
-	s.config.Policy.Allow = append(slices.Clip(given), everyPublicHost)
+	defer func() { _ = l.file.Close() }()
+	return runSession(c, l.prepare, l.run)
+}
 
-	return s.run(func(box *sandbox.Sandbox, cmd sandbox.Command) (sandbox.Result, error) {
-		result, err := s.stream(box, cmd)
-		if err != nil {
-			return result, err
-		}
-		used, leftOut := result.Network.Destinations()
-		if leftOut > 0 {
-			return result, hint.Errorf("cover them with a wildcard in --allow", "the command used more than %d destinations, so %s is unchanged", len(used), name)
-		}
-		rules := slices.DeleteFunc(slices.Clone(given), func(rule string) bool { return rule == everyPublicHost })
-		for _, destination := range used {
-			if destination.Rule == everyPublicHost && destination.Error == "" {
-				rules = append(rules, destination.HostRule())
-			}
-		}
-		text, err := profiles.Extend(existing, rules)
-		if err == nil {
-			_, err = file.WriteAt(text, 0)
-			err = errors.Join(err, file.Truncate(int64(len(text))))
-		}
-		if err == nil {
-			say("wrote %s; review it, then use --profile %[1]s", name)
-		}
+// learner extends one profile with what one command used.
+type learner struct {
+	name     string
+	file     *os.File
+	existing []byte
+	given    []string // the rules that the user allowed
+}
+
+func (l *learner) prepare(config *sandbox.Config) (err error) {
+	if l.file, err = openOutput(config, l.name, os.O_RDWR); err != nil {
+		return err
+	}
+	if l.existing, err = io.ReadAll(l.file); err == nil {
+		// A profile that cannot be extended is refused before the command runs.
+		_, err = profiles.Extend(l.existing, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", l.name, err)
+	}
+	l.given = config.Policy.Allow
+	config.Policy.Allow = append(slices.Clip(l.given), everyPublicHost)
+	return nil
+}
+
+func (l *learner) run(s *session, box *sandbox.Sandbox, cmd sandbox.Command) (sandbox.Result, error) {
+	result, err := s.stream(box, cmd)
+	if err != nil {
 		return result, err
-	})
+	}
+	used, leftOut := result.Network.Destinations()
+	if leftOut > 0 {
+		return result, hint.Errorf("cover them with a wildcard in --allow", "the command used more than %d destinations, so %s is unchanged", len(used), l.name)
+	}
+	rules := slices.DeleteFunc(slices.Clone(l.given), func(rule string) bool { return rule == everyPublicHost })
+	for _, destination := range used {
+		if destination.Rule == everyPublicHost && destination.Error == "" {
+			rules = append(rules, destination.HostRule())
+		}
+	}
+	text, err := profiles.Extend(l.existing, rules)
+	if err == nil {
+		_, err = l.file.WriteAt(text, 0)
+		err = errors.Join(err, l.file.Truncate(int64(len(text))))
+	}
+	if err == nil {
+		say("wrote %s; review it, then use --profile %[1]s", l.name)
+	}
+	return result, err
 }

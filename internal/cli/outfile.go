@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -25,7 +27,7 @@ func openOutput(config *sandbox.Config, name string, mode int) (*os.File, error)
 		return nil, err
 	}
 	// Even one that stays in the workspace could lead to a git hook.
-	_, links, err := runtime.ResolvePath(path)
+	canonical, links, err := runtime.ResolvePath(path)
 	if err != nil {
 		return nil, err
 	}
@@ -34,11 +36,24 @@ func openOutput(config *sandbox.Config, name string, mode int) (*os.File, error)
 			return nil, hint.Errorf("remove the link, or name another file", "%s is a symbolic link that a sandbox could have made", link.Path)
 		}
 	}
+	// Opening a named pipe would wait for ever.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && req.Tools().Writable(canonical) {
+		return nil, hint.Errorf("remove it, or name another file", "%s is not a regular file", path)
+	}
 	file, err := os.OpenFile(path, os.O_CREATE|mode, 0o644)
 	if err == nil {
 		config.Protect = append(config.Protect, path)
 	}
 	return file, err
+}
+
+// inertJSON spells JSON so that a CI step can print it: with no #, it holds no
+// workflow command.
+type inertJSON struct{ io.Writer }
+
+func (w inertJSON) Write(text []byte) (int, error) {
+	_, err := w.Writer.Write(bytes.ReplaceAll(text, []byte("#"), []byte(`\u0023`)))
+	return len(text), err
 }
 
 // auditLog appends one JSON line for each event. A nil auditLog does nothing.
@@ -64,7 +79,7 @@ func (a *auditLog) record(e network.Event) {
 	if a == nil {
 		return
 	}
-	if err := json.NewEncoder(a.file).Encode(e); err != nil {
+	if err := json.NewEncoder(inertJSON{a.file}).Encode(e); err != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.err = err

@@ -19,20 +19,15 @@ func runCommand() *cli.Command {
 		Description: example(
 			"sbx run -- make test",
 			"sbx run --allow example.com -- curl https://example.com"),
-		Flags: sessionFlags(),
-		Action: func(c *cli.Context) error {
-			s, err := newSession(c)
-			if err != nil {
-				return err
-			}
-			return s.run(s.stream)
-		},
+		Flags:  sessionFlags(),
+		Action: func(c *cli.Context) error { return runSession(c, nil, (*session).stream) },
 	}
 }
 
 // stream runs the arguments on sbx's own standard streams.
 func (s *session) stream(box *sandbox.Sandbox, cmd sandbox.Command) (sandbox.Result, error) {
-	cmd.Args, cmd.Stdout, cmd.Stderr = s.c.Args().Slice(), os.Stdout, os.Stderr
+	cmd.Args = s.c.Args().Slice()
+	cmd.Stdout, cmd.Stderr = s.log.Streams()
 	return box.Run(s.c.Context, cmd)
 }
 
@@ -47,11 +42,7 @@ func execCommand() *cli.Command {
 			if c.NArg() > 1 {
 				return misuse(c, "sbx exec takes one shell line, in quotes, not %d words", c.NArg())
 			}
-			s, err := newSession(c)
-			if err != nil {
-				return err
-			}
-			return s.run(s.capture)
+			return runSession(c, nil, (*session).capture)
 		},
 	}
 }

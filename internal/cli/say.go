@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/sbx-run/sbx/internal/github"
 	"github.com/sbx-run/sbx/internal/hint"
 	"github.com/sbx-run/sbx/internal/terminal"
 )
@@ -14,7 +16,18 @@ var began = time.Now()
 
 // say writes one line of sbx's own. Whatever is in it stays text.
 func say(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "sbx:", terminal.Escape(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(notices, "sbx:", terminal.Escape(fmt.Sprintf(format, args...)))
+}
+
+// notices takes whole lines of sbx's own.
+var notices io.Writer = inert{os.Stderr}
+
+// inert keeps names in lines from being read as commands by a CI runner.
+type inert struct{ io.Writer }
+
+func (w inert) Write(line []byte) (int, error) {
+	_, err := io.WriteString(w.Writer, github.Inert(string(line)))
+	return len(line), err
 }
 
 func sayError(err error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/sbx-run/sbx/internal/hint"
+	"github.com/sbx-run/sbx/internal/report"
 	"github.com/sbx-run/sbx/network"
 	"github.com/sbx-run/sbx/profiles"
 	"github.com/sbx-run/sbx/runtime"
@@ -71,7 +72,7 @@ func proxy(c *cli.Context) error {
 		say("the placeholder for %s is %s", secret.Name, secret.Placeholder)
 	}
 	err = errors.Join(serve(c.Context, c.String("listen"), gate.Serve), gate.Close(), audit.close())
-	listDenials(&tally, profiles.PresetFor)
+	listDenials(report.New(sandbox.Result{Network: &tally}, profiles.PresetFor))
 	return err
 }
 

@@ -7,7 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/sbx-run/sbx/internal/github"
 	"github.com/sbx-run/sbx/internal/hint"
+	"github.com/sbx-run/sbx/internal/report"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
@@ -15,7 +17,9 @@ import (
 func sessionFlags(more ...cli.Flag) []cli.Flag {
 	return append(policyFlags(more...),
 		auditFlag(),
+		textFlag(groupCI, "report", "write the run's status, destinations, denials and files set aside to `FILE`, as JSON"),
 		switchFlag(groupCI, "fail-on-deny", "exit with 123 if anything was denied that no --deny names"),
+		listFlag(groupCI, "export", "pass on the output `NAME`, which the command writes to its private $GITHUB_OUTPUT"),
 	)
 }
 
@@ -27,44 +31,77 @@ func auditFlag() cli.Flag {
 type session struct {
 	c      *cli.Context
 	config sandbox.Config
+	log    github.Log
+
+	exports []string
 }
 
-func newSession(c *cli.Context) (*session, error) {
+// executor runs a command that lacks only its arguments and outputs.
+type executor func(*session, *sandbox.Sandbox, sandbox.Command) (sandbox.Result, error)
+
+// runSession runs the user's command, says what happened, and returns the
+// status or error to end with. prepare, unless nil, may change the configuration.
+func runSession(c *cli.Context, prepare func(*sandbox.Config) error, execute executor) error {
 	if c.NArg() == 0 {
-		return nil, misuse(c, "no command to run")
+		return misuse(c, "no command to run")
 	}
-	config, err := readConfig(c)
-	return &session{c, config}, err
+	s := &session{c: c}
+	var err error
+	if github.Active() {
+		// First, since even an error may quote the workspace.
+		if s.log, err = github.StopCommands(); err != nil {
+			return err
+		}
+	}
+	s.config, err = readConfig(c)
+	// A refused run has a report too, or the last run's would pass for its own.
+	reportFile, reportErr := s.openReport()
+	if err = errors.Join(err, reportErr); err == nil && prepare != nil {
+		err = prepare(&s.config)
+	}
+	var result sandbox.Result
+	if err == nil {
+		result, err = s.run(execute)
+	}
+	r := report.New(result, s.presetFinder())
+	explain(result, r, s.config.Policy, err == nil)
+	if err == nil {
+		err = s.passOutputs(result.Collected, r.Exports)
+	}
+	switch {
+	case err != nil:
+		r.Status, r.Error = exitRefused, err.Error()
+	case !result.TimedOut && c.Bool("fail-on-deny") && result.Network.Unexpected() > 0:
+		r.Status = exitDenied
+	}
+	if err := errors.Join(err, s.publish(r, reportFile)); err != nil {
+		return err
+	}
+	return status(r.Status)
 }
 
-// run calls execute with a command that lacks only its arguments and outputs,
-// says what happened, and returns the status or error to end with.
-func (s *session) run(execute func(*sandbox.Sandbox, sandbox.Command) (sandbox.Result, error)) error {
+func (s *session) run(execute executor) (result sandbox.Result, err error) {
 	if s.config.Policy.ProxyCommand != "" && (s.c.IsSet("audit") || s.c.Bool("fail-on-deny")) {
-		return hint.Errorf("drop one of them", "--proxy-command cannot be combined with --audit or --fail-on-deny: the gate sees no traffic")
+		return result, hint.Errorf("drop one of them", "--proxy-command cannot be combined with --audit or --fail-on-deny: the gate sees no traffic")
+	}
+	cmd := sandbox.Command{Dir: startDir(s.config.Workspace), Stdin: os.Stdin}
+	if cmd.Collect, err = s.standInFiles(); err != nil {
+		return result, err
 	}
 	audit, err := openAudit(&s.config, s.c.String("audit"))
 	if err != nil {
-		return err
+		return result, err
 	}
 	box, err := open(s.c, s.config)
 	if err != nil {
-		return errors.Join(err, audit.close())
+		return result, errors.Join(err, audit.close())
 	}
-	cmd := sandbox.Command{Dir: startDir(s.config.Workspace), Stdin: os.Stdin, Signals: catchSignals()}
 	if audit != nil {
 		cmd.Observer.Network = audit.record
 	}
-	result, err := execute(box, cmd)
-	err = errors.Join(err, box.Close(), audit.close())
-	s.explain(result, err == nil)
-	switch {
-	case err != nil:
-		return err
-	case !result.TimedOut && s.c.Bool("fail-on-deny") && result.Network.Unexpected() > 0:
-		return status(exitDenied)
-	}
-	return status(result.ExitCode)
+	cmd.Signals = catchSignals()
+	result, err = execute(s, box, cmd)
+	return result, errors.Join(err, box.Close(), audit.close())
 }
 
 // catchSignals keeps signals from ending sbx, which has to outlive the command.
