@@ -7,40 +7,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 const separator = string(filepath.Separator)
 
-// samePath compares clean paths as this system usually does.
-func samePath(a, b string) bool {
-	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-		return strings.EqualFold(a, b)
-	}
-	return a == b
-}
-
-// within reports whether path is dir or lies below it.
-func within(dir, path string) bool {
-	if dir == "" || len(path) < len(dir) || !samePath(dir, path[:len(dir)]) {
-		return false
-	}
-	return len(path) == len(dir) || path[len(dir)] == filepath.Separator || strings.HasSuffix(dir, separator)
-}
-
-func withinAny(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(dir, path) })
-}
-
 func anyWithin(dir string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return within(dir, path) })
+	return slices.ContainsFunc(paths, func(path string) bool { return pathname.Within(path, dir) })
 }
 
 func listed(paths []string, path string) bool {
-	return slices.ContainsFunc(paths, func(p string) bool { return samePath(p, path) })
+	return slices.ContainsFunc(paths, func(p string) bool { return pathname.Same(p, path) })
 }
 
 // anchor is filepath.Join without the cleaning, which is wrong after a link.

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // controlFiles decide what git runs, or where it looks for what does.
@@ -94,7 +96,7 @@ func (r repository) isLinked() bool {
 func (r repository) claimsTree() bool {
 	leadsTo := func(target, want string) bool {
 		back := resolve(r.dir, anchor(r.dir, target))
-		return target != "" && back.err == nil && samePath(back.end, want)
+		return target != "" && back.err == nil && pathname.Same(back.end, want)
 	}
 	if !isGitDir(r.common) {
 		return false
@@ -125,7 +127,7 @@ func (r repository) unwalked(root string, skipped []string) (dirs []string) {
 	}
 	err := r.readIndex(func(e indexEntry) {
 		if e.sparse || e.gitlink && slices.ContainsFunc(e.steps(), isDependencyFolder) {
-			if dir := filepath.Join(r.tree, string(e.name)); within(root, dir) {
+			if dir := filepath.Join(r.tree, string(e.name)); pathname.Within(dir, root) {
 				dirs = append(dirs, dir)
 			}
 		}
@@ -145,7 +147,7 @@ func (r repository) hookPaths(settings []setting, home string) (paths []string) 
 			continue
 		}
 		path := anchor(r.tree, expandHome(s.value, home))
-		if !within(filepath.Clean(path), r.tree) {
+		if !pathname.Within(r.tree, filepath.Clean(path)) {
 			paths = append(paths, path)
 			continue
 		}

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // scanner gathers restrictions wherever it finds them. Which of them matter
@@ -130,7 +132,7 @@ func (s *scanner) protect(path, why string) {
 	if r.err != nil || s.protected[r.end] || listed(s.Write, r.end) {
 		return
 	}
-	if within(r.end, s.Root) || len(r.links) > 0 && within(r.end, r.links[0].path) {
+	if pathname.Within(s.Root, r.end) || len(r.links) > 0 && pathname.Within(r.links[0].path, r.end) {
 		return // a link to the project around it is no reason to freeze the project
 	}
 	s.protected[r.end] = true
@@ -154,11 +156,11 @@ func (s *scanner) protect(path, why string) {
 // inArea reports whether path lies in the workspace or another writable grant.
 func (s *scanner) inArea(path string) bool {
 	for dir, kind := range s.grants {
-		if kind == GitWritable && within(dir, path) {
+		if kind == GitWritable && pathname.Within(path, dir) {
 			return true
 		}
 	}
-	return within(s.Root, path) || withinAny(s.Write, path)
+	return pathname.Within(path, s.Root) || pathname.WithinAny(path, s.Write)
 }
 
 // access says what the command could do to path if no restriction named it.
@@ -172,7 +174,7 @@ func (s *scanner) access(path string) (read, write bool) {
 			frozen = true
 		}
 		switch grant, granted := s.grants[dir]; {
-		case samePath(dir, s.Root), grant == GitWritable, listed(s.Write, dir):
+		case pathname.Same(dir, s.Root), grant == GitWritable, listed(s.Write, dir):
 			return true, !frozen
 		case granted:
 			return true, false

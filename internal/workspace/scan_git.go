@@ -4,6 +4,8 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // scanRepositories protects every repository whose git could meet the
@@ -72,18 +74,18 @@ func (s *scanner) scanTree(tree string) (repository, bool) {
 	}
 	s.repositories[tree] = repo
 	commits := listed(s.Write, dotGit.end) || listed(s.Write, filepath.Join(tree, ".git"))
-	outside := !within(s.Root, repo.dir)
+	outside := !pathname.Within(repo.dir, s.Root)
 	switch {
 	case outside && tree == s.Root && repo.claimsTree():
 		s.grant(repo.common, commits)
-	case commits && dotGit.end != repo.common && within(s.Root, repo.common) && !within(repo.common, tree) &&
+	case commits && dotGit.end != repo.common && pathname.Within(repo.common, s.Root) && !pathname.Within(tree, repo.common) &&
 		(tree == s.Root && isGitDir(repo.common) || repo.claimsTree()):
 		s.grant(repo.common, true)
 	}
 	for _, dir := range []string{repo.common, repo.dir} {
 		_, granted := s.grants[dir]
 		owned := s.gitDirs[dir] || dir != repo.common && repo.isLinked()
-		if !granted && !owned && !listed(s.Write, dir) && !within(dir, tree) && !within(dir, s.Root) {
+		if !granted && !owned && !listed(s.Write, dir) && !pathname.Within(tree, dir) && !pathname.Within(s.Root, dir) {
 			s.restrict(Entry{Path: dir, Kind: ReadOnly, Why: whyGitDir})
 		}
 	}
@@ -97,14 +99,14 @@ func (s *scanner) grant(dir string, commits bool) {
 	if commits || listed(s.Write, dir) {
 		kind = GitWritable
 	}
-	if !within(dir, s.Root) {
+	if !pathname.Within(s.Root, dir) {
 		s.grants[dir] = kind
 		return
 	}
 	// The worktrees lie inside a bare repository, and the others must stay out of sight.
 	part := func(kind Kind, names ...string) {
 		for _, name := range names {
-			if r := resolve(dir, filepath.Join(dir, name)); r.direct() && !within(r.end, s.Root) {
+			if r := resolve(dir, filepath.Join(dir, name)); r.direct() && !pathname.Within(s.Root, r.end) {
 				s.grants[r.end] = kind
 			}
 		}
@@ -187,7 +189,7 @@ func (s *scanner) recordGitDirs() {
 	for dir := range s.gitDirs {
 		s.baseline.add(factGitDir, dir, inodeOf(dir), "")
 		_, restricted := s.restrictions[dir]
-		if (restricted || !s.writable(dir)) && (!anyWithin(dir, s.Write) || within(dir, s.Root)) {
+		if (restricted || !s.writable(dir)) && (!anyWithin(dir, s.Write) || pathname.Within(s.Root, dir)) {
 			continue
 		}
 		s.baseline.add(factOpen, dir, "", "")

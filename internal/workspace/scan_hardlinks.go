@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // smallWorkspace is the number of files up to which asking each for its link
@@ -75,7 +77,7 @@ func (s *scanner) privateFiles() (paths []string) {
 		return paths
 	}
 	skip := func(n node) bool {
-		return n.mode.IsDir() && isStore(fold(n.name)) || s.inArea(n.path) || withinAny(s.Read, n.path)
+		return n.mode.IsDir() && isStore(fold(n.name)) || s.inArea(n.path) || pathname.WithinAny(n.path, s.Read)
 	}
 	top, _ := list(resolve("", s.Home).end, 4096) // without a home there is nothing to find
 	for _, n := range top {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // sweeper changes files only through an os.Root: another run may be live in
@@ -76,7 +78,7 @@ func (s *sweeper) knew(kind factKind, path string) bool { return s.known[fact{ki
 func (s *sweeper) lifted(path string) bool { return anyWithin(path, s.write) }
 
 func (s *sweeper) areaOf(path string) (area string) {
-	if i := slices.IndexFunc(s.areas, func(area string) bool { return within(area, path) }); i >= 0 {
+	if i := slices.IndexFunc(s.areas, func(area string) bool { return pathname.Within(path, area) }); i >= 0 {
 		return s.areas[i]
 	}
 	return ""
@@ -177,7 +179,7 @@ func (s *sweeper) move(path, dir, why string) bool {
 	}
 	flag := "--write " + strings.TrimPrefix(path, s.root+separator)
 	s.moved = append(s.moved, SetAside{Path: path, MovedTo: to, Flag: flag, Why: why})
-	if r := resolve(dir, to); r.direct() && r.mode.IsDir() && within(s.root, to) {
+	if r := resolve(dir, to); r.direct() && r.mode.IsDir() && pathname.Within(to, s.root) {
 		s.pending = append(s.pending, to)
 	}
 	return true

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/pathname"
 )
 
 // sweepRepositories disarms every repository that the command made or could write.
@@ -61,7 +63,7 @@ func (s *sweeper) walk(w walk, dirs ...string) (found findings) {
 		dirs = nil
 		for _, dir := range more.unlisted {
 			switch {
-			case withinAny(hidden, dir):
+			case pathname.WithinAny(dir, hidden):
 			case len(dir) > longestDir:
 				s.unlock(dir, modify)
 				s.move(dir, s.root, "a folder too deep to be searched")
@@ -237,7 +239,7 @@ func (s *sweeper) cleanConfig(repo repository, path string) {
 // isOwnTree accepts the core.worktree of a submodule: a folder whose .git leads back.
 func (s *sweeper) isOwnTree(repo repository, value string) bool {
 	r := s.resolve(anchor(repo.dir, value))
-	if !r.direct() || !within(s.root, r.end) || slices.ContainsFunc(strings.Split(r.end[len(s.root):], separator), isUnwalked) {
+	if !r.direct() || !pathname.Within(r.end, s.root) || slices.ContainsFunc(strings.Split(r.end[len(s.root):], separator), isUnwalked) {
 		return false
 	}
 	back, ok := s.locateNew(r.end)
