@@ -85,7 +85,7 @@ func TestNativeInsideAContainer(t *testing.T) {
 	On(t, []string{lab.Docker}, func(c *Case) {
 		needed := []string{"seccomp=unconfined", "systempaths=unconfined"}
 		run := func(user string, settings ...string) Result {
-			args := []string{"run", "--rm", "--network=none", "--user", user, "-e", "HOME=/job", "--tmpfs", "/job:mode=777", "--tmpfs", "/work:mode=777", "-w", "/work"}
+			args := []string{"run", "--rm", "--network=none", "--user", user, "-e", "HOME=/job", "--tmpfs", "/job:mode=777", "--tmpfs", "/work:mode=777", "--tmpfs", "/tmp", "-w", "/work"}
 			// Needed too where the host has AppArmor. Elsewhere it changes nothing.
 			for _, setting := range append(settings, "apparmor=unconfined") {
 				args = append(args, "--security-opt", setting)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/sbx-run/sbx/e2e/lab"
 )
@@ -55,7 +54,7 @@ func newLogin(t *testing.T, engine string, root bool) *login {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := g.AwaitClean(20 * time.Second); err != nil {
+		if err := g.AwaitClean(Patience / 2); err != nil {
 			t.Error(err)
 		}
 		if err := g.Close(); err != nil {
@@ -85,10 +84,11 @@ func EachUser(t *testing.T, body func(*Case)) {
 	}
 }
 
-// NoLeftovers checks that nothing is left of the case's runs within the 5 s that sbx promises.
+// NoLeftovers waits until nothing is left of the case's runs. Other cases keep
+// the daemon busy, so the 5 s that sbx promises are checked by one that runs alone.
 func (c *Case) NoLeftovers() {
 	c.Helper()
-	c.Must(c.AwaitClean(5 * time.Second))
+	c.Must(c.AwaitClean(Patience / 2))
 }
 
 // Domain returns a name that only this case uses, such as ok.c12.test for "ok".

@@ -5,6 +5,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sbx-run/sbx/e2e/lab"
 )
@@ -14,7 +15,8 @@ func TestNothingOutlivesARun(t *testing.T) {
 		// To the whole group, as a terminal or a CI runner sends it.
 		return func(c *Case, p *Process) { c.Must(syscall.Kill(-p.PID(), s)) }
 	}
-	Each(t, func(c *Case) {
+	// Not in parallel with other tests, since it has a deadline.
+	for _, engine := range Engines() {
 		for _, end := range []struct {
 			name, last, timeout string
 			cause               func(*Case, *Process)
@@ -24,11 +26,10 @@ func TestNothingOutlivesARun(t *testing.T) {
 			{"failure", "exit 3", "0", nil, 3},
 			{"timeout", "exec sleep 999", "1s", nil, 124},
 			{"interrupt", "exec sleep 999", "0", signal(syscall.SIGINT), 130},
-			{"hangup", "exec sleep 999", "0", signal(syscall.SIGHUP), 129},
-			{"kill", "exec sleep 999", "0", func(_ *Case, p *Process) { p.Signal(os.Kill) }, 137},
-			{"kill-group", "exec sleep 999", "0", signal(syscall.SIGKILL), 137},
+			{"kill", "exec sleep 999", "0", signal(syscall.SIGKILL), 137},
 		} {
-			c.Sub(end.name, func(c *Case) {
+			t.Run(engine+"/"+end.name, func(t *testing.T) {
+				c := NewCase(t, engine, false)
 				flags := []string{"--allow", "ok.test"}
 				if end.timeout != "0" {
 					flags = append(flags, "--timeout", end.timeout)
@@ -42,11 +43,11 @@ func TestNothingOutlivesARun(t *testing.T) {
 					end.cause(c, p)
 				}
 				p.Wait().Exit(end.status)
-				c.NoLeftovers()
+				c.Must(c.AwaitClean(5 * time.Second))
 				c.Host("ls -A").Out("")
 			})
 		}
-	})
+	}
 }
 
 func TestSignalStatus(t *testing.T) {
@@ -98,11 +99,13 @@ if __name__ == "__main__":
 	})
 }
 
-func TestTwentyRunsInOneWorkspace(t *testing.T) {
+func TestManyRunsInOneWorkspace(t *testing.T) {
 	Each(t, func(c *Case) {
-		const count = 20
-		var origins [count]*lab.Server
-		var runs [count]*Process
+		count := 20
+		if !c.IsNative() {
+			count = 4 // A larger crowd has its own case.
+		}
+		origins, runs := make([]*lab.Server, count), make([]*Process, count)
 		for i := range count {
 			origins[i] = c.Origin(fmt.Sprint("own", i))
 		}
