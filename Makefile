@@ -15,7 +15,7 @@ export PATH := $(PATH):$(SBX_TOOLS)/bin
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 .NOTPARALLEL:
-.PHONY: build install try check setup test test-unit test-e2e lint bench soak clean
+.PHONY: build install packages release try check setup test test-unit test-e2e lint bench soak clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/sbx .
@@ -24,9 +24,19 @@ build:
 install: $(if $(SUDO_USER),,build)
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 bin/sbx '$(DESTDIR)$(PREFIX)/bin/sbx'
+	@[ -n '$(DESTDIR)' ] || [ "$$(id -u)" != 0 ] || SBX_APPARMOR_PROFILE=packaging/apparmor/sbx-run-bwrap packaging/postinstall.sh configure
+
+packages:
+	scripts/setup.sh release
+	THIS_MACHINE_ONLY=1 goreleaser release --snapshot --clean
+
+release:
+	scripts/setup.sh release
+	goreleaser release --clean $(ARGS)
 
 try: build
 	scripts/setup.sh run
+	packaging/allow-once.sh bin/sbx
 	bin/sbx run -- sh -c 'echo "hello from the $$SANDBOX sandbox"'
 
 check: setup test

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what is missing on a Debian or Ubuntu machine.
 #
-#   scripts/setup.sh [run] [test] [lint] [bench]
+#   scripts/setup.sh [run] [test] [lint] [bench] [release]
 #
 # System packages come from apt, through sudo if need be. The rest goes to $SBX_TOOLS.
 set -eu
@@ -50,6 +50,8 @@ go_tool() {
 	fi
 }
 
+need_goreleaser() { go_tool goreleaser 2.11.2 github.com/goreleaser/goreleaser/v2; }
+
 for purpose in "$@"; do
 	case $purpose in
 	run)
@@ -82,6 +84,18 @@ for purpose in "$@"; do
 		need cargo cargo
 		need javac default-jdk-headless
 		need mvn maven
+		# What makes and checks the packages and the action.
+		need_goreleaser
+		go_tool actionlint 1.7.12 github.com/rhysd/actionlint/cmd/actionlint
+		need apparmor_parser apparmor
+		need man man-db
+		need rpm rpm
+		need shellcheck shellcheck
+		need zsh zsh
+		need fish fish
+		;;
+	release)
+		need_goreleaser
 		;;
 	lint)
 		go_tool golangci-lint 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint
@@ -96,7 +110,7 @@ for purpose in "$@"; do
 			@openai/codex@0.177.4 @anthropic-ai/sandbox-runtime@0.0.78
 		;;
 	*)
-		echo "setup: unknown purpose '$purpose': choose from run, test, lint and bench" >&2
+		echo "setup: unknown purpose '$purpose': choose from run, test, lint, bench and release" >&2
 		exit 2
 		;;
 	esac

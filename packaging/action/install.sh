@@ -24,11 +24,4 @@ if ! command -v bwrap >/dev/null; then
 	sudo apt-get update -qq
 	sudo DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends bubblewrap
 fi
-
-# Any other failure is for the next step to explain.
-trial=$("$dir/sbx" probe --engine native --profile strict-proxied --workspace packaging 2>&1) || true
-if [[ $trial == *sbx-run-bwrap* ]]; then
-	sudo install "$dir/sbx" /usr/local/bin/sbx-run # a path that the profile names
-	ln -sf /usr/local/bin/sbx-run "$dir/sbx"
-	sudo apparmor_parser --replace --skip-cache packaging/apparmor/sbx-run-bwrap
-fi
+sh packaging/allow-once.sh "$dir/sbx"
