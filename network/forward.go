@@ -64,6 +64,8 @@ func (in *inspector) forward(w http.ResponseWriter, r *http.Request, d destinati
 			if viaProxy && (response.StatusCode == http.StatusProxyAuthRequired || response.Header.Get("X-Squid-Error") != "") {
 				return fmt.Errorf("upstream proxy: %w", upstreamRefusal(response.StatusCode))
 			}
+			// Otherwise net/http discards the rest of an HTTP/1 upload as the response starts.
+			_ = http.NewResponseController(w).EnableFullDuplex()
 			e.Status = response.StatusCode
 			secrets.conceal(response.Header)
 			response.Body = countedBody{response.Body, &received, &sent}

@@ -72,7 +72,9 @@ func TestOnlyHostsThatNeedItAreTerminated(t *testing.T) {
 	contains(t, "a wildcard's request, while a connection is pooled", fetch(t, c, "PUT https://inside.test/").body, "private address")
 }
 
-func TestBodiesAreStreamed(t *testing.T) {
+func TestBodiesAreStreamed(t *testing.T) { bothVersions(t, testBodiesAreStreamed) }
+
+func testBodiesAreStreamed(t *testing.T, http2 bool) {
 	w := newWorld(t).web(func(w http.ResponseWriter, r *http.Request) {
 		for lines := bufio.NewScanner(r.Body); lines.Scan(); {
 			fmt.Fprintln(w, lines.Text())
@@ -82,7 +84,7 @@ func TestBodiesAreStreamed(t *testing.T) {
 	body, feed := io.Pipe()
 	defer feed.Close()
 	go fmt.Fprintln(feed, "one")
-	r, err := w.allowing("POST https://ok.test/").client(true).Post("https://ok.test/", "text/plain", body)
+	r, err := w.allowing("POST https://ok.test/").client(http2).Post("https://ok.test/", "text/plain", body)
 	if err != nil {
 		t.Fatal(err)
 	}
