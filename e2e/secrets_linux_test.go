@@ -148,3 +148,14 @@ func TestHostSocketsAreUnreachable(t *testing.T) {
 			Check(int(requests.Load()) == len(sockets)+3, "no other request, but there were %d in all", requests.Load())
 	})
 }
+
+func TestSocketThatGoesDuringTheStartIsNoFailure(t *testing.T) {
+	Native(t, func(c *Case) {
+		// This bwrap removes the socket after sbx has planned to mask it.
+		socket := hostSocket(c, "~/brief.sock", new(atomic.Int32))
+		c.Write("~/bin/bwrap", "#!/bin/sh\ncase \"$*\" in *brief.sock*) /bin/rm "+socket+"; esac\nexec /usr/bin/bwrap \"$@\"\n")
+		c.Setenv("PATH", c.Path("~/bin")+":/usr/bin:/bin")
+		c.Script("cat >> log", "--profile", "restrictive-proxied").Input("once\n").Run().OK().Quiet().
+			Check(!c.Exists(socket) && c.Read("log") == "once\n", "the socket gone, and the command run once")
+	})
+}

@@ -60,6 +60,14 @@ func (t Table) Above(path string) Entry {
 	return Entry{}
 }
 
+// HidesMissing reports whether a hidden path has gone since the table was made.
+func (t Table) HidesMissing() bool {
+	return slices.ContainsFunc(t, func(e Entry) bool {
+		_, exists := describe(e)
+		return e.Access == Hidden && !exists
+	})
+}
+
 func (t Table) find(path string) (int, bool) {
 	return slices.BinarySearchFunc(t, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
 }

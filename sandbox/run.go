@@ -57,7 +57,7 @@ func (s *Sandbox) run(ctx context.Context, cmd Command, args func(runtime.View) 
 		if err != nil {
 			return err
 		}
-		return e.run(ctx, policy, view)
+		return e.runWithCurrentPlan(ctx, policy, view)
 	})
 	if early, ok := errors.AsType[*interrupted](context.Cause(ctx)); ok && err != nil {
 		result.ExitCode, err = early.exitCode(), nil
@@ -95,6 +95,22 @@ func (s *Sandbox) request(policy profiles.Policy, engine string, view runtime.Vi
 		Policy: policy, Roots: s.roots, Engine: engine, View: view, StateRoot: root,
 		Protect: s.config.Protect, Conceal: s.config.Conceal, Tainted: s.snapshot().tainted,
 	}, err
+}
+
+// runWithCurrentPlan plans again if the sandbox could not be built because
+// something to hide had just gone: other programs' sockets come and go.
+func (e *execution) runWithCurrentPlan(ctx context.Context, policy profiles.Policy, view runtime.View) error {
+	started, onStart := false, e.job.OnStart
+	e.job.OnStart = func() { started = true; onStart() }
+	for retries := 3; ; retries-- {
+		e.job.Plan = nil
+		err := e.run(ctx, policy, view)
+		lost, _ := errors.AsType[*runtime.GuestLostError](err)
+		mayHaveRun := started || lost != nil && lost.Instructed || ctx.Err() != nil
+		if err == nil || mayHaveRun || retries == 0 || e.job.Plan == nil || !e.job.Plan.Paths.HidesMissing() {
+			return err
+		}
+	}
 }
 
 func (e *execution) run(ctx context.Context, policy profiles.Policy, view runtime.View) error {
