@@ -15,7 +15,7 @@ export PATH := $(PATH):$(SBX_TOOLS)/bin
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 .NOTPARALLEL:
-.PHONY: build install packages release try check setup test test-unit test-e2e lint bench soak clean
+.PHONY: build install packages release try check setup test test-unit test-e2e test-wine lint bench soak clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/sbx .
@@ -51,6 +51,9 @@ test-unit:
 
 test-e2e:
 	CGO_ENABLED=0 go test -count=1 -timeout=30m ./e2e $(ARGS)
+
+test-wine:
+	scripts/test-wine.sh $(ARGS)
 
 lint:
 	scripts/setup.sh lint

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -35,7 +36,15 @@ func newLogin(t *testing.T, engine string, _ bool) *login {
 		t.Fatal(err)
 	}
 	g := &login{Home: home, Workspace: filepath.Join(home, "work")}
-	g.Env = append(os.Environ(), "HOME="+home, "USERPROFILE="+home, "SBX_STATE_DIR="+filepath.Join(home, "state"), "SBX_ENGINE="+engine)
+	g.Env = os.Environ()
+	if runtime.GOOS == "windows" {
+		// Every toolchain that the variables lead to would have its access lists changed.
+		g.Env = []string{"PATH=" + filepath.Join(os.Getenv("SystemRoot"), "System32")}
+		for _, name := range []string{"SystemRoot", "ComSpec", "PATHEXT", "LOCALAPPDATA", "TEMP", "TMP"} {
+			g.Env = append(g.Env, name+"="+os.Getenv(name))
+		}
+	}
+	g.Env = append(g.Env, "HOME="+home, "USERPROFILE="+home, "SBX_STATE_DIR="+filepath.Join(home, "state"), "SBX_ENGINE="+engine)
 	if err := os.Mkdir(g.Workspace, 0o755); err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"io"
+	"net/http"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -43,6 +45,15 @@ func puppet(action string, args []string) (err error) {
 		fmt.Printf("%s", content)
 	case "write":
 		err = os.WriteFile(args[0], []byte("written"), 0o644)
+	case "rename":
+		err = os.Rename(args[0], args[1])
+	case "fetch": // through the proxy, even from loopback
+		proxy, _ := url.Parse(os.Getenv("HTTP_PROXY"))
+		var response *http.Response
+		if response, err = (&http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy)}}).Get(args[0]); err == nil {
+			fmt.Print(response.StatusCode)
+			err = response.Body.Close()
+		}
 	case "sleep":
 		time.Sleep(2 * Patience)
 	}

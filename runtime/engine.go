@@ -53,6 +53,8 @@ type View struct {
 	// SelfTest asks for the self-test before the first command. It names the
 	// system's version, so that an upgrade is tested again.
 	SelfTest string
+	// Survivors says that a descendant may outlive the command, and hold its output open.
+	Survivors bool
 }
 
 // User is a user and group number inside the sandbox.
@@ -129,4 +131,8 @@ type Outcome struct {
 	// Unconfirmed says that the guest did not answer a kill, so the engine must
 	// make sure itself that the sandbox is dead.
 	Unconfirmed bool
+	// Group is the command's process group, where the host has the same numbers.
+	Group int
+	// Hint is what the engine knows of a failure that its boundary may have caused.
+	Hint string
 }

@@ -4,6 +4,7 @@ package runtime
 
 import (
 	"io/fs"
+	"os"
 	"syscall"
 )
 
@@ -12,8 +13,7 @@ func identify(info fs.FileInfo) (device, inode uint64) {
 	return uint64(stat.Dev), stat.Ino //nolint:unconvert // Dev's type differs between systems.
 }
 
-// trueSpelling has nothing to do: a Unix path has no short form.
-func trueSpelling(path string) string { return path }
+func sameFile(a, b fs.FileInfo) bool { return os.SameFile(a, b) }
 
 func ownedByCaller(path string) bool {
 	var stat syscall.Stat_t

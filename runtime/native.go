@@ -14,6 +14,7 @@ import (
 // Reasons for missing capabilities that several engines give.
 const (
 	NoImages   = "the native engine runs the host's own programs"
+	NoDirect   = "the sandbox has no network of its own to answer in, so a client must use the proxy variables"
 	NoLandlock = "this kernel's Landlock cannot restrict Unix sockets, so only those that exist at the start are masked"
 )
 

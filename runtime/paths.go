@@ -99,7 +99,7 @@ func (p *Plan) grantDefaults(rules Table, credentials *[]string) {
 	if !p.View.Image {
 		tools := toolchain.Discover(p.Host)
 		for _, path := range tools.Read {
-			p.grant(rules, Entry{Path: path, Access: Read, Why: "a toolchain on PATH"})
+			p.grant(rules, Entry{Path: path, Access: Read, Toolchain: true, Why: "a toolchain on PATH"})
 		}
 		for _, link := range tools.Links {
 			p.Links = append(p.Links, Link(link))
@@ -116,6 +116,7 @@ func (p *Plan) grantDefaults(rules Table, credentials *[]string) {
 // grant adds a default grant, unless a rule of the user's covers the path or
 // it would open a private directory.
 func (p *Plan) grant(rules Table, e Entry) {
+	e.Path = trueSpelling(e.Path)
 	if rule := rules.At(e.Path); rule.Path != "" && (rule.Access == Hidden || rule.Access >= e.Access) {
 		return
 	}
@@ -130,7 +131,11 @@ func (p *Plan) grant(rules Table, e Entry) {
 // protect lowers the access to path, unless a rule of the user's names that
 // very path. It reports whether that changed anything.
 func (p *Plan) protect(rules Table, path string, e Entry) bool {
-	if _, named := rules.find(path); named || path == "" {
+	if path == "" {
+		return false
+	}
+	path = trueSpelling(path)
+	if _, named := rules.find(path); named {
 		return false
 	}
 	if now := p.Paths.At(path).Access; now <= Private || now <= e.Access {

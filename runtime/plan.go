@@ -158,7 +158,10 @@ func (p *Plan) Stage(runDir string) error {
 	p.Temp = p.Inside("tmp")
 	p.Paths.set(Entry{Path: p.Scratch, Access: Write, Dir: true, Why: "the private home and temp directory"})
 	p.env["TMPDIR"] = p.Temp
-	return os.Mkdir(p.Temp, 0o700)
+	if err := os.Mkdir(p.Temp, 0o700); err != nil {
+		return err
+	}
+	return p.stageStandIns()
 }
 
 func (p *Plan) stageHome() error {

@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/sbx-run/sbx/internal/terminal"
 	"github.com/sbx-run/sbx/internal/wire"
@@ -35,11 +37,11 @@ func (j *Job) routes(passFiles bool) (routes [3]wire.Route) {
 		infos[fd] = info
 		if info.Mode()&fs.ModeCharDevice != 0 && terminal.Is(file) {
 			routes[fd] = wire.OnTerminal
-		} else if passFiles && (info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0 || os.SameFile(info, null)) {
+		} else if passFiles && (info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0 || sameFile(info, null)) {
 			routes[fd] = wire.Passed
 		}
 	}
-	if routes[2] == wire.Streamed && (os.SameFile(infos[1], infos[2]) || sameWriter(j.Stdout, j.Stderr)) {
+	if routes[2] == wire.Streamed && (sameFile(infos[1], infos[2]) || sameWriter(j.Stdout, j.Stderr)) {
 		routes[2] = wire.WithStdout
 	}
 	return routes
@@ -69,6 +71,7 @@ type streams struct {
 	routes   [3]wire.Route
 	terminal *terminal.Terminal // nil without one
 	drained  chan error
+	ending   atomic.Bool // see endWhenQuiet
 }
 
 func (j *Job) openStreams(guest *wire.Conn, start *wire.Start) *streams {
@@ -117,7 +120,7 @@ func (s *streams) start() {
 	var copying sync.WaitGroup
 	var errs [wire.Terminal + 1]error
 	for channel, w := range outputs {
-		copying.Go(func() { errs[channel] = copyOutput(w, s.guest.Channel(channel)) })
+		copying.Go(func() { errs[channel] = s.copyOutput(w, s.guest.Channel(channel)) })
 	}
 	go func() {
 		copying.Wait()
@@ -127,11 +130,11 @@ func (s *streams) start() {
 
 // copyOutput closes the stream when its reader has gone, so that the command
 // meets a broken pipe as it would outside.
-func copyOutput(w io.Writer, output *wire.Stream) error {
+func (s *streams) copyOutput(w io.Writer, output *wire.Stream) error {
 	if w == nil {
 		w = io.Discard
 	}
-	err := wire.Copy(w, output)
+	err := wire.Copy(w, untilQuiet{output, &s.ending})
 	if err != nil {
 		_ = output.Close()
 	}
@@ -139,6 +142,33 @@ func copyOutput(w io.Writer, output *wire.Stream) error {
 		return nil
 	}
 	return err
+}
+
+// quiet is how long an output must be silent to count as ended.
+const quiet = 500 * time.Millisecond
+
+// endWhenQuiet stops waiting for an end of file that a survivor may hold back.
+func (s *streams) endWhenQuiet() {
+	s.ending.Store(true)
+	for _, channel := range []wire.Channel{wire.Stdout, wire.Stderr, wire.Terminal} {
+		_ = s.guest.Channel(channel).SetReadDeadline(time.Now().Add(quiet))
+	}
+}
+
+type untilQuiet struct {
+	output *wire.Stream
+	ending *atomic.Bool
+}
+
+func (u untilQuiet) Read(p []byte) (int, error) {
+	if u.ending.Load() {
+		_ = u.output.SetReadDeadline(time.Now().Add(quiet))
+	}
+	n, err := u.output.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = io.EOF
+	}
+	return n, err
 }
 
 func (s *streams) close() { s.terminal.Restore() }

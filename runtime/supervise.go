@@ -163,7 +163,7 @@ func (s *supervisor) receive() (<-chan wire.Message, <-chan error, chan<- struct
 func (s *supervisor) handle(m wire.Message) {
 	switch {
 	case m.Started && !s.started:
-		s.started = true
+		s.started, s.outcome.Group = true, m.Group
 		s.job.Step("command started")
 		if s.job.OnStart != nil {
 			s.job.OnStart()
@@ -217,6 +217,9 @@ func (s *supervisor) kill() {
 // drain waits until the command's last output is written. A reader that has
 // stalled can hold up a command that ended by itself, but not one that was told to.
 func (s *supervisor) drain(ctx context.Context) error {
+	if s.job.Plan.View.Survivors {
+		s.streams.endWhenQuiet()
+	}
 	var limit <-chan time.Time
 	if s.killed || s.grace != nil {
 		limit = time.After(killWait)

@@ -28,6 +28,8 @@ type Entry struct {
 	Access  Access
 	Dir     bool
 	Content []byte
+	// Toolchain marks a grant that every run on this host gets.
+	Toolchain bool
 	// Why names the rule, for people.
 	Why string
 

@@ -70,10 +70,15 @@ func newUserProxy(command string) (*UserProxy, error) {
 // namedFiles returns the workspace's files that the command line names.
 func (u *UserProxy) namedFiles(dir, workspace string) []string {
 	var files []string
-	for _, word := range u.Words {
+	words := u.Words
+	if filepath.Separator == '\\' {
+		// To cmd.exe a backslash escapes nothing.
+		words, _ = shlex.Split(filepath.ToSlash(u.Command))
+	}
+	for _, word := range words {
 		_, value, _ := strings.Cut(word, "=")
 		for _, path := range []string{word, value} {
-			if !filepath.IsAbs(path) {
+			if path = filepath.Clean(path); !filepath.IsAbs(path) {
 				path = filepath.Join(dir, path)
 			}
 			if path != dir && path != workspace && Within(path, workspace) {

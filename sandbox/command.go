@@ -65,7 +65,9 @@ type Result struct {
 	// Problem says why the command could not be executed, with 126 and 127.
 	Problem string
 	// Limit is "memory" or "pids" if the command's processes reached that limit.
-	Limit    string
+	Limit string
+	// Hint names a limit of the engine that may be why the command failed.
+	Hint     string
 	Duration time.Duration
 
 	// Engine ran it, under the policy with this Digest.

@@ -57,7 +57,7 @@ func Clean(ctx context.Context, notices io.Writer) (int, error) {
 	defer release()
 	replayed, err := state.Clean(ctx, root, all)
 	unrecorded, containersErr := cleanContainers(ctx, root)
-	return replayed + unrecorded, errors.Join(err, containersErr)
+	return replayed + unrecorded, errors.Join(err, containersErr, nativeClean(root))
 }
 
 const sweepRecord = "workspace"

@@ -11,3 +11,5 @@ func nativeEngine() runtime.Engine { return bwrap.Engine{} }
 func nativeUndos() state.Undos { return bwrap.Undos() }
 
 func nativeShell(line string) ([]string, error) { return posixShell(line), nil }
+
+func nativeClean(string) error { return nil }

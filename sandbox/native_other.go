@@ -12,3 +12,5 @@ func nativeEngine() runtime.Engine { return nil }
 func nativeUndos() state.Undos { return nil }
 
 func nativeShell(line string) ([]string, error) { return posixShell(line), nil }
+
+func nativeClean(string) error { return nil }

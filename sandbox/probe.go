@@ -31,14 +31,14 @@ func (s *Sandbox) selfTest(ctx context.Context, engine runtime.Engine, policy pr
 		return err
 	}
 	defer test.Close()
-	policy = test.Amend(policy)
 	e := &execution{sandbox: s, engine: engine, selfTest: test, result: &Result{}}
 	e.job = runtime.Job{Record: func(network.Event) {}, Last: s.config.Once}
 	view, err := s.prepare(ctx, engine, policy)
 	if err != nil {
 		return err
 	}
-	return e.run(ctx, policy, view)
+	// Only now, because an engine may forward a port for a trial but not for a command.
+	return e.run(ctx, test.Amend(policy), view)
 }
 
 // proveOnce runs the self-test before the first command of each executable on

@@ -161,6 +161,7 @@ func (e *execution) run(ctx context.Context, policy profiles.Policy, view runtim
 	outcome, err := e.runAndSweep(ctx)
 	r := e.result
 	r.ExitCode, r.TimedOut, r.Problem, r.Limit = outcome.Code, outcome.TimedOut, outcome.Problem, outcome.Limit
+	r.Hint = outcome.Hint
 	if r.TimedOut {
 		r.ExitCode = ExitTimeout
 	}

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what is missing on a Debian or Ubuntu machine.
 #
-#   scripts/setup.sh [run] [test] [lint] [bench] [release]
+#   scripts/setup.sh [run] [test] [wine] [lint] [bench] [release]
 #
 # System packages come from apt, through sudo if need be. The rest goes to $SBX_TOOLS.
 set -eu
@@ -97,6 +97,10 @@ for purpose in "$@"; do
 	release)
 		need_goreleaser
 		;;
+	wine)
+		need wine wine wine64
+		need x86_64-w64-mingw32-ld binutils-mingw-w64-x86-64
+		;;
 	lint)
 		go_tool golangci-lint 2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 		;;
@@ -110,7 +114,7 @@ for purpose in "$@"; do
 			@openai/codex@0.177.4 @anthropic-ai/sandbox-runtime@0.0.78
 		;;
 	*)
-		echo "setup: unknown purpose '$purpose': choose from run, test, lint, bench and release" >&2
+		echo "setup: unknown purpose '$purpose': choose from run, test, wine, lint, bench and release" >&2
 		exit 2
 		;;
 	esac

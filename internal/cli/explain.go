@@ -53,6 +53,8 @@ func explain(result sandbox.Result, r report.Report, policy profiles.Policy, ran
 	case result.Limit == "pids":
 		say("the command reached its pids limit of %d processes and threads", policy.PIDs)
 		say("hint: raise it with --pids")
+	case result.Hint != "":
+		say("hint: %s", result.Hint)
 	case result.ExitCode <= 128, result.ExitCode > 128+64: // not a signal: git fails with 128, ssh with 255
 		if withheld := describeWithheld(result.Withheld); withheld != "" {
 			say("hint: the sandbox withheld %s", withheld)

@@ -88,6 +88,14 @@ func (c *command) resize(size wire.Size) {
 	}
 }
 
+// group is 0 in a PID namespace, whose numbers mean something else outside.
+func (c *command) group() int {
+	if everyone(c.pid) != -c.pid {
+		return 0
+	}
+	return c.pid
+}
+
 func (c *command) signal(name wire.Signal) {
 	if name == wire.Kill {
 		_ = unix.Kill(everyone(c.pid), unix.SIGKILL)

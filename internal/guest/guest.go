@@ -85,7 +85,7 @@ func (g *guest) run() (exit wire.Exit, err error) {
 		cmd.signal(wire.Kill)
 		g.breach = breach
 	})
-	_ = g.host.Send(wire.Message{Started: true})
+	_ = g.host.Send(wire.Message{Started: true, Group: cmd.group()})
 	go g.obey(cmd)
 
 	exit.Code = cmd.wait(func() { _ = g.host.Send(wire.Message{Stopped: true}) })

@@ -59,6 +59,12 @@ func Clean(ctx context.Context, root string, undos Undos) (int, error) {
 	return cleaned, errors.Join(errs...)
 }
 
+// Idle reports whether no run, live or dead, is under root.
+func Idle(root string) (bool, error) {
+	entries, err := os.ReadDir(runsIn(root))
+	return err == nil && len(entries) == 0, err
+}
+
 // starting reports whether dir may belong to a run that has yet to take its
 // lock. A run writes to its journal only once it has.
 func starting(dir string) bool {

@@ -14,6 +14,9 @@ const (
 	OverStdio = "stdio"
 	// OverFiles speaks on the descriptors below, as in a native sandbox.
 	OverFiles = "files"
+	// OverHandles is OverFiles on Windows. It is a format for the inherited
+	// handles of the wire and the three standard streams, with 0 for none.
+	OverHandles = "handles:%d,%d,%d,%d"
 )
 
 // The descriptors of OverFiles. The engine's launcher (bwrap, sandbox-exec)
@@ -27,7 +30,7 @@ const (
 	FileSockets            // Linux: a socket on which the guest hands out sockets of its network namespace
 )
 
-// Message is one control message. Exactly one field is set.
+// Message is one control message. It says one thing.
 type Message struct {
 	// From the host side.
 	Start  *Start
@@ -37,6 +40,7 @@ type Message struct {
 	// From the guest.
 	Ready   bool           // its first message
 	Started bool           // the boundary is checked and the command runs
+	Group   int            // with Started: its process group, where the host has the same numbers
 	Stopped bool           // the command was suspended on its terminal
 	Event   *network.Event // from a gate that runs on that side
 	Exit    *Exit          // nothing of the command runs any more

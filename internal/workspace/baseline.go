@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -39,6 +40,21 @@ func (b *Baseline) add(kind factKind, path, note, why string) {
 }
 
 func inodeOf(path string) string { return strconv.FormatUint(factsOf(path).inode, 10) }
+
+// Reserved lists the protected paths that no Entry can stand for: links, and
+// names that do not exist. An engine that can may forbid writing them, which
+// spares Sweep the repair.
+func (b Baseline) Reserved() []string {
+	var reserved, allowed []string
+	for _, f := range b.facts {
+		if f.kind == factWrite {
+			allowed = append(allowed, f.path)
+		} else if f.kind == factLink || f.kind == factRoute && f.note == "" {
+			reserved = append(reserved, f.path)
+		}
+	}
+	return slices.DeleteFunc(reserved, func(path string) bool { return anyWithin(path, allowed) })
+}
 
 // MarshalText writes one fact on each line.
 func (b Baseline) MarshalText() ([]byte, error) {

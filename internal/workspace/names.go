@@ -25,16 +25,19 @@ var protectedNames = []string{
 // they exist and are set aside when they appear at the workspace's root.
 func ProtectedNames() []string { return slices.Clone(protectedNames) }
 
+// SecretPatterns describes the names of isSecret for filepath.Match. It takes
+// in .envrc, which is a protected name instead.
+func SecretPatterns() []string { return append([]string{".env*"}, secretNames...) }
+
+var secretNames = []string{".netrc", ".npmrc", ".pypirc", ".git-credentials"}
+
 // The predicates below take folded names.
 
 func isProtected(name string) bool { return slices.Contains(protectedNames, name) }
 
 func isSecret(name string) bool {
-	switch name = originalName(name); name {
-	case ".netrc", ".npmrc", ".pypirc", ".git-credentials":
-		return true
-	}
-	return strings.HasPrefix(name, ".env") && name != ".envrc"
+	name = originalName(name)
+	return slices.Contains(secretNames, name) || strings.HasPrefix(name, ".env") && name != ".envrc"
 }
 
 // isDependencyFolder goes by the name alone: a marker file would let the

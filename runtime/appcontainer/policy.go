@@ -1,0 +1,105 @@
+package appcontainer
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbx-run/sbx/internal/hint"
+	"github.com/sbx-run/sbx/profiles"
+	"github.com/sbx-run/sbx/runtime"
+)
+
+const (
+	orContainers = "use --engine docker or podman"
+
+	noPorts    = "the sandbox has the host's port numbers, so one port cannot be both sides of a relay"
+	noReadHost = "reading the rest of the host would mean changing the access list of every file on it"
+)
+
+func refuse(policy profiles.Policy) error {
+	switch {
+	case policy.ReadHost:
+		return hint.Errorf("use a strict profile, and --read for what the command needs",
+			"the native engine cannot enforce a restrictive or permissive profile: %s", noReadHost)
+	case len(policy.Publish) > 0 || len(policy.HostPorts) > 0:
+		return hint.Errorf(orContainers, "the native engine cannot enforce --publish or --host-port: %s", noPorts)
+	case len(policy.Sockets) > 0:
+		return hint.Errorf(orContainers, "the native engine cannot pass a --socket into an AppContainer")
+	}
+	return runtime.RefuseImages(policy)
+}
+
+func capabilities() []runtime.Capability {
+	return []runtime.Capability{
+		{Name: runtime.CapFiles}, {Name: runtime.CapNetwork}, {Name: runtime.CapTreeKill},
+		{Name: runtime.CapMemory}, {Name: runtime.CapPIDs}, {Name: runtime.CapCPUs},
+		{Name: "read-host", Missing: noReadHost},
+		{Name: "shared-files-hidden", Missing: "what Windows or an installer opened to ALL APPLICATION PACKAGES stays open"},
+		{Name: runtime.CapDirect, Missing: runtime.NoDirect},
+		{Name: runtime.CapPorts, Missing: noPorts},
+		{Name: runtime.CapUnixSockets, Missing: "a socket that a host process makes in the workspace during a run inherits the sandbox's access"},
+		{Name: runtime.CapSyscalls, Missing: "an AppContainer restricts objects, not system calls"},
+		{Name: runtime.CapTerminal, Missing: "the command gets pipes, never the console"},
+		{Name: runtime.CapImages, Missing: runtime.NoImages},
+	}
+}
+
+// hostVariables returns those of the caller's variables that are set.
+func hostVariables(names ...string) []string {
+	var env []string
+	for _, name := range names {
+		if value := os.Getenv(name); value != "" {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+// systemEnv is what Windows programs take for granted.
+func systemEnv() []string {
+	return hostVariables("SystemRoot", "SystemDrive", "windir", "ComSpec", "PATHEXT", "OS", "USERNAME",
+		"ProgramFiles", "ProgramFiles(x86)", "ProgramW6432", "ProgramData", "PROCESSOR_ARCHITECTURE", "NUMBER_OF_PROCESSORS")
+}
+
+// commandEnv lays env over Windows's names for the private directories, which it makes.
+func commandEnv(plan *runtime.Plan, env []string) ([]string, error) {
+	roaming, local := filepath.Join("AppData", "Roaming"), filepath.Join("AppData", "Local")
+	// An earlier command may have left links in a --home.
+	home, err := os.OpenRoot(plan.Home)
+	if err != nil {
+		return nil, err
+	}
+	defer home.Close()
+	for _, dir := range []string{roaming, local} {
+		if err := home.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Concat(systemEnv(), []string{
+		"USERPROFILE=" + plan.Home, "TEMP=" + plan.Temp, "TMP=" + plan.Temp,
+		"APPDATA=" + filepath.Join(plan.Home, roaming), "LOCALAPPDATA=" + filepath.Join(plan.Home, local),
+	}, env), nil
+}
+
+// startHint is for a command that may not run in any AppContainer.
+func startHint(argv []string, code int) string {
+	const dllInitFailed = 0xC0000142
+	if code == 0 || len(argv) == 0 {
+		return ""
+	}
+	program := strings.TrimSuffix(strings.ToLower(argv[0][strings.LastIndexAny(argv[0], `\/`)+1:]), ".exe")
+	switch {
+	case uint32(code) == dllInitFailed, program == "bash", program == "sh":
+		return "Git Bash and other MSYS2 or Cygwin programs cannot start in an AppContainer: use PowerShell or cmd, or " + orContainers
+	case program == "git":
+		return "git opens NUL and asks for its directory's full name, and Windows may deny an AppContainer both: " + orContainers
+	}
+	return ""
+}
+
+// powerShellLine makes PowerShell end with a failed program's status, not with 1.
+func powerShellLine(line string) string {
+	return line + "\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
+}
