@@ -17,7 +17,7 @@ func main() {
 
 	scenarios := map[string]func(*sandbox.Sandbox, []string){
 		"acceptance": acceptance, "snapshots": snapshots, "concurrent": concurrent,
-		"cancel": cancellation, "flood": flood, "steady": steady,
+		"cancel": cancellation, "flood": flood, "steady": steady, "reuse": reuse,
 	}
 	s := must(sandbox.New(sandbox.Config{Engine: os.Getenv("SBX_ENGINE"), Policy: profiles.Policy{}}))
 	scenarios[os.Args[1]](s, os.Args[2:])

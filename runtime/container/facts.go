@@ -103,7 +103,8 @@ func (f facts) refuseLimits(policy profiles.Policy) error {
 	var errs []error
 	for _, l := range f.limits(policy) {
 		if l.wanted && l.Missing != "" {
-			errs = append(errs, hint.Errorf("use another engine, or drop the limit", "%s cannot enforce %s here: %s", f.Engine, l.flag, l.Missing))
+			errs = append(errs, hint.Errorf("use --engine docker or podman with a rootful daemon and its usual runtime, or drop the limit",
+				"%s cannot enforce %s here: %s", f.Engine, l.flag, l.Missing))
 		}
 	}
 	return errors.Join(errs...)

@@ -2,6 +2,7 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -49,7 +50,9 @@ func (d *daemon) launch(ctx context.Context, owner *state.Run, s spec, diagnosti
 	}
 	attached, err := d.api.ContainerAttach(ctx, s.name, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
-		return nil, explain(ctx, "attach to the container", explainStart(err))
+		// Podman sets the container up for an attach, but gives its reasons only for a start.
+		err = cmp.Or(d.api.ContainerStart(ctx, s.name, container.StartOptions{}), err)
+		return nil, explain(ctx, "start the container", explainStart(err))
 	}
 	output, demultiplexed := io.Pipe()
 	p := &process{Conn: wire.Host(attachStream{output, attached}), name: s.name, exited: make(chan struct{})}

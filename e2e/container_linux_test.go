@@ -1,0 +1,296 @@
+package e2e
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sbx-run/sbx/e2e/lab"
+)
+
+// inspection is the part of `docker inspect` that the cases look at.
+type inspection struct {
+	State           struct{ Pid int }
+	HostConfig      struct{ LogConfig struct{ Type string } }
+	NetworkSettings struct {
+		Ports    map[string][]any
+		Networks map[string]struct{ IPAddress string }
+	}
+	text string
+}
+
+// inspect describes the container that has a role in a run.
+func inspect(c *Case, run, role string) (found inspection) {
+	c.Helper()
+	text, err := c.Daemon.Request(http.MethodGet, "/containers/sbx-"+run+"-"+role+"/json", nil)
+	c.Must(err)
+	c.Must(json.Unmarshal(text, &found))
+	found.text = string(text)
+	return found
+}
+
+func objectsOf(c *Case, run string) []string {
+	c.Helper()
+	var objects []string
+	// Podman's list fails if another case's container goes meanwhile.
+	c.Must(lab.Eventually(Patience, func() (err error) {
+		objects, err = c.Daemon.Objects()
+		return err
+	}))
+	return slices.DeleteFunc(objects, func(object string) bool { return !strings.Contains(object, run) })
+}
+
+func TestContainersAsInspected(t *testing.T) {
+	Containers(t, func(c *Case) {
+		ok := c.Origin("ok")
+		c.Setenv("TOKEN", "real-secret")
+		p := c.Script("echo up $HTTPS_PROXY $http_proxy; read -r _ # the-command", "--allow", ok.Name, "--env", "PASSED=passed-value", "--secret", "TOKEN@"+ok.Name).
+			Start().Await("up http://sbx-proxy:8877 http://sbx-proxy:8877")
+		run := c.Runs()[0]
+		for role, want := range map[string][]bool{"sandbox": {true}, "proxy": {true, false}} {
+			found := inspect(c, run, role)
+			var internal []bool
+			for _, name := range slices.Sorted(maps.Keys(found.NetworkSettings.Networks)) {
+				var network struct{ Internal bool }
+				text, err := c.Daemon.Request(http.MethodGet, "/networks/"+name, nil)
+				c.Must(cmp.Or(err, json.Unmarshal(text, &network)))
+				internal = append(internal, network.Internal)
+			}
+			if !slices.Equal(internal, want) || len(found.NetworkSettings.Ports) > 0 || found.HostConfig.LogConfig.Type != "none" {
+				c.Errorf("the %s is on networks %v (internal?), want %v, no port and no log: %s", role, internal, want, found.text)
+			}
+			for _, private := range []string{"real-secret", "passed-value", "the-command", ok.Name} {
+				if strings.Contains(found.text, private) {
+					c.Errorf("the %s's inspection shows %q", role, private)
+				}
+			}
+			status := procFile(found.State.Pid, "status")
+			for _, line := range []string{"CapBnd:\t0000000000000000", "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"} {
+				if !strings.Contains(status, line) {
+					c.Errorf("the %s lacks %q:\n%s", role, line, status)
+				}
+			}
+		}
+		p.Send("\n").Wait().OK()
+		c.NoLeftovers()
+
+		p = c.Script("ls /sys/class/net; read -r _").Start().Await("lo\n")
+		if objects := objectsOf(c, c.Runs()[0]); len(objects) != 1 {
+			c.Errorf("a run with no rules has %q", objects)
+		}
+		p.Send("\n").Wait().OK().Lacks("eth")
+	})
+}
+
+func TestContainersOfTwoRunsDoNotMeet(t *testing.T) {
+	Containers(t, func(c *Case) {
+		theirs, ours := c.Origin("theirs"), c.Origin("ours")
+		other := c.Script("echo up; read -r _", "--allow", theirs.Name).Start().Await("up")
+		script := "curl -sS " + ours.URL()
+		for _, network := range inspect(c, c.Runs()[0], "proxy").NetworkSettings.Networks {
+			script += fmt.Sprintf("; curl -sS --connect-timeout 1 -x %s:8877 %s; echo $?", network.IPAddress, theirs.URL())
+		}
+		// curl's 7 is "could not connect", and 28 that it gave up.
+		r := c.Sh(script, "--allow", ours.Name)
+		r.Check(strings.ReplaceAll(r.Stdout, "\n28", "\n7") == ours.Greeting()+"7\n7\n", "the other run's proxy out of reach")
+		other.Send("\n").Wait().OK()
+		untouched(c, theirs)
+	})
+}
+
+func TestContainerGateDyingStopsTheRun(t *testing.T) {
+	Containers(t, func(c *Case) {
+		p := c.Script("echo up; sleep 600", "--allow", c.Domain("ok")).Start().Await("up")
+		c.Must(syscall.Kill(inspect(c, c.Runs()[0], "proxy").State.Pid, syscall.SIGKILL))
+		p.Wait().Refused("the proxy exited")
+	})
+}
+
+// These two would starve the cases beside them, so they run alone.
+
+func TestFortyContainerRunsAtOnce(t *testing.T) {
+	eachContainerEngineAlone(t, func(c *Case) {
+		const runs = 40
+		var names []string
+		for i := range runs {
+			names = append(names, c.Domain(fmt.Sprint("host", i)))
+		}
+		origin := c.Server(names...).Origin()
+		var started []*Process
+		for i, name := range names {
+			script := fmt.Sprintf("echo up; read -r _; curl -sS http://%s; curl -sS http://%s", name, names[(i+1)%runs])
+			started = append(started, c.Script(script, "--allow", name+":80").Start())
+		}
+		for _, p := range started {
+			p.Await("up")
+		}
+		for _, p := range started {
+			p.Send("\n")
+		}
+		for i, p := range started {
+			p.Wait().OK().OutHas("up\n" + origin.Greeting()).ErrHas("sbx: denied " + names[(i+1)%runs])
+		}
+		if got := len(origin.Requests()); got != runs {
+			c.Errorf("the origin got %d requests, want %d", got, runs)
+		}
+		c.Must(c.AwaitClean(Patience))
+	})
+}
+
+func TestKillAtAnyStageOfContainerStartUp(t *testing.T) {
+	eachContainerEngineAlone(t, func(c *Case) {
+		// Each is the last step before some request to the daemon.
+		for _, stage := range []string{"staged", "internal network is made", "container started", "proxy is listening", "command started"} {
+			for _, delay := range []time.Duration{0, 30 * time.Millisecond} {
+				p := c.Script("sleep 600", "--debug", "--allow", c.Domain("ok")).Start().Await(stage)
+				time.Sleep(delay)
+				p.Signal(os.Kill).Wait().Exit(137)
+				c.NoLeftovers()
+			}
+		}
+	})
+}
+
+func eachContainerEngineAlone(t *testing.T, body func(*Case)) {
+	for _, engine := range Engines() {
+		if engine != native {
+			t.Run(engine, func(t *testing.T) { body(NewCase(t, engine, false)) })
+		}
+	}
+}
+
+func TestContainersAreReusedBetweenExecutions(t *testing.T) {
+	Containers(t, func(c *Case) { embed(c, "reuse", c.Origin("first").Name, c.Origin("second").Name) })
+}
+
+// Not beside other cases, whose leftovers it would hide.
+func TestCleanRemovesOnlyDeadRunsContainers(t *testing.T) {
+	eachContainerEngineAlone(t, func(c *Case) {
+		ok := c.Origin("ok")
+		live := c.Script("echo up; read -r _; curl -sS "+ok.URL(), "--allow", ok.Name).Start().Await("up")
+		known := c.Runs()
+		orphan := func() string {
+			p := c.Script("echo up; sleep 600", "--allow", ok.Name).Start().Await("up")
+			run := slices.DeleteFunc(c.Runs(), func(run string) bool { return slices.Contains(known, run) })[0]
+			known = append(known, run)
+			for _, process := range c.Processes() {
+				if strings.Contains(process.Args, "sbx-janitor") && strings.Contains(process.Args, run) {
+					c.Must(syscall.Kill(process.PID, syscall.SIGKILL))
+				}
+			}
+			p.Signal(os.Kill).Wait()
+			for _, role := range []string{"sandbox", "proxy"} {
+				_, err := c.Daemon.Request(http.MethodPost, "/containers/sbx-"+run+"-"+role+"/wait", nil)
+				c.Must(err)
+			}
+			if objects := objectsOf(c, run); len(objects) != 4 {
+				c.Fatalf("a run without a janitor left %q", objects)
+			}
+			return run
+		}
+		journalled, lost := orphan(), orphan()
+		c.Must(os.RemoveAll(c.Path("~/.cache/sbx-run/runs/" + lost)))
+
+		c.Sbx("clean").Run().OK().OutHas("2")
+		if left := slices.Concat(objectsOf(c, journalled), objectsOf(c, lost)); len(left) > 0 {
+			c.Errorf("sbx clean left %q", left)
+		}
+		live.Send("\n").Wait().OK().OutHas(ok.Greeting())
+	})
+}
+
+// elsewhere makes the daemon seem to be on another machine, by giving sbx
+// another kernel release.
+const elsewhere = "setarch $(uname -m) --uname-2.6 "
+
+func TestContainerDaemonOnAnotherKernel(t *testing.T) {
+	Containers(t, func(c *Case) {
+		ok := c.Origin("ok")
+		c.Write("app/.env", "TOKEN=hidden\n")
+		c.Host(elsewhere + "sbx run --image " + lab.Busybox + " --allow " + ok.Name + ":80 -- " +
+			"sh -c 'cat app/.env; wget -qO page http://" + ok.Name + "; ! mv app moved'").Out("").ErrHas("busy")
+		if c.Read("page") != ok.Greeting() {
+			c.Error("the download is not in the workspace")
+		}
+		c.Program("sh", "-c", elsewhere+"sbx run --image host -- true").Run().Refused("needs a daemon on this machine")
+	})
+}
+
+// sbx gets a mount namespace of its own, so that the daemon has other files at the same paths.
+func TestWorkspaceThatTheDaemonCannotSee(t *testing.T) {
+	t.Parallel()
+	for _, engine := range Engines() {
+		if engine != lab.Docker && engine != lab.Podman {
+			continue
+		}
+		spawn(t, engine, engine, true, func(c *Case) {
+			for _, kernel := range []string{"", elsewhere} {
+				run := func(prepare string) Result {
+					return c.Program("unshare", "--mount", "sh", "-ec", prepare+"; "+kernel+"sbx run --image "+lab.Busybox+" -- echo ran").Run()
+				}
+				const unshared = `mount -t tmpfs none "$PWD"; cd "$PWD"; `
+				run("true").OK().Out("ran\n")
+				run(unshared+"touch file").Refused(c.Workspace, "daemon must see the same files").Out("")
+				run(unshared+"touch -d 2001-01-01 .").Refused(c.Workspace, "daemon must see the same files").Out("")
+				run(unshared+"mkdir inner; cd inner").Refused("daemon cannot see", c.Workspace+"/inner").Out("")
+				run(`mkdir -p ~/state; mount -t tmpfs none ~/state; export SBX_STATE_DIR=~/state`).Refused("daemon cannot see", "SBX_STATE_DIR").Out("")
+				// The janitor's journal is where the case cannot watch it.
+				c.Must(c.AwaitClean(Patience))
+			}
+			if c.Exists("inner") {
+				c.Error("the daemon made the missing workspace")
+			}
+		})
+	}
+}
+
+func TestDockerIsFoundAsItsCommandFindsIt(t *testing.T) {
+	On(t, []string{lab.Docker}, func(c *Case) {
+		absent := "unix://" + c.Path("~/absent.sock")
+		c.Host("docker context create good --docker host=unix://" + c.Daemon.Socket + "; docker context create bad --docker host=" + absent + "; docker context use bad")
+		run := func(env ...string) Result { return c.Script("echo ran").With(env...).Run() }
+		run().Refused("cannot reach docker at "+absent, "hint: start Docker")
+		run("DOCKER_CONTEXT=good").OK().Out("ran\n")
+		run("DOCKER_CONTEXT=good", "DOCKER_HOST="+absent).Refused(absent)
+		run("DOCKER_CONTEXT=misspelt").Refused(`context "misspelt" does not exist`)
+	})
+}
+
+func TestPodmanServiceIsStartedWhenNoneListens(t *testing.T) {
+	On(t, []string{lab.PodmanRootless}, func(c *Case) {
+		// A store of its own, since a store belongs to one runtime directory.
+		dir, err := os.MkdirTemp("/run", "own-")
+		c.Must(cmp.Or(err, c.own(dir)))
+		c.Setenv("XDG_RUNTIME_DIR", dir)
+		c.Setenv("CONTAINERS_STORAGE_CONF", c.Write("~/storage.conf", fmt.Sprintf("[storage]\ndriver = \"vfs\"\ngraphroot = \"%s/store\"\nrunroot = \"%[1]s/run\"\n", dir)))
+		ok := c.Origin("ok")
+		c.Sh("curl -sS "+ok.URL(), "--allow", ok.Name).OK().Out(ok.Greeting()).Quiet()
+		c.Script("echo up; sleep 600").Start().Await("up").Signal(os.Kill).Wait()
+		c.Must(lab.Eventually(Patience, func() error {
+			for _, p := range c.Processes() {
+				if strings.Contains(p.Args, "system service") || strings.Contains(p.Args, "janitor") {
+					return fmt.Errorf("%q still runs", p.Args)
+				}
+			}
+			return nil
+		}))
+		// The last command ends the process by which Podman keeps its user namespace.
+		c.Host("podman ps --all --quiet; find ~/.cache/sbx-run -type s; podman system migrate").Out("")
+	})
+}
+
+func TestContainerRuntime(t *testing.T) {
+	Containers(t, func(c *Case) {
+		c.Sh("echo ran", "--runtime", "runc").OK().Out("ran\n")
+		c.Sh("echo ran", "--runtime", "absent").Refused("absent", "hint: name a runtime").Out("")
+		c.Sh("echo ran", "--runtime", "runsc", "--pids", "50").Refused("--pids", "kernel of its own").Out("")
+	})
+}
