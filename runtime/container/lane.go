@@ -99,8 +99,8 @@ func (r *run) holdNamespace(ctx context.Context) (string, error) {
 		s.sysctls = sandboxSysctls()
 		// Otherwise one execution's closed connections would hold ports against the next.
 		s.sysctls["net.ipv4.tcp_max_tw_buckets"] = "0"
-		// Docker lets only containers of one user namespace share a network.
-		s.asCaller = r.facts.Remapped
+		// Only containers of one user namespace can share a network.
+		r.becomeCaller(&s)
 		var err error
 		if l.holder, err = r.launch(ctx, l.owner, s, io.Discard); err != nil {
 			return "", &runtime.UnavailableError{Err: err}

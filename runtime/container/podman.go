@@ -17,6 +17,7 @@ import (
 	"github.com/containers/podman/v5/pkg/bindings"
 	"github.com/docker/docker/client"
 
+	"github.com/sbx-run/sbx/internal/hint"
 	"github.com/sbx-run/sbx/internal/state"
 	"github.com/sbx-run/sbx/runtime"
 )
@@ -160,7 +161,17 @@ func (a *podmanAdapter) createNetwork(ctx context.Context, n networkSpec) error 
 }
 
 func (a *podmanAdapter) createContainer(ctx context.Context, f facts, s spec) error {
-	return a.call(ctx, http.MethodPost, "/containers/create", podmanConfig(f, s), nil)
+	err := a.call(ctx, http.MethodPost, "/containers/create", podmanConfig(f, s), nil)
+	if err != nil || s.runtime == "" {
+		return err
+	}
+	// A service may take its default runtime in place of the one named, and not say so.
+	var made struct{ OCIRuntime string }
+	if err = a.call(ctx, http.MethodGet, "/containers/"+s.name+"/json", nil, &made); err == nil && filepath.Base(made.OCIRuntime) != filepath.Base(s.runtime) {
+		err = hint.Errorf("name a runtime that is the service's default, as with `podman --runtime NAME system service`",
+			"--runtime %s: Podman would use %s instead", s.runtime, made.OCIRuntime)
+	}
+	return err
 }
 
 // podmanConfig spells out whatever containers.conf could otherwise loosen.
@@ -181,11 +192,14 @@ func podmanConfig(f facts, s spec) object {
 	if s.selfFiltered {
 		config["seccomp_profile_path"] = "unconfined"
 	}
-	if s.asCaller && f.Rootless {
+	switch {
+	case !s.asCaller || !f.Rootless:
+	case s.beside != "":
+		config["userns"] = namespace("container", s.beside)
+	case f.local():
 		config["userns"] = namespace("keep-id", "")
-		if !f.local() {
-			config["userns"] = namespace("keep-id", fmt.Sprintf("uid=%d,gid=%d", s.user.UID, s.user.GID))
-		}
+	default:
+		config["userns"] = namespace("keep-id", fmt.Sprintf("uid=%d,gid=%d", s.user.UID, s.user.GID))
 	}
 	if s.beside != "" {
 		config["netns"] = namespace("container", s.beside)

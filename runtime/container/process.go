@@ -118,10 +118,11 @@ func explainStart(err error) error {
 		return false
 	}
 	switch {
+	case hint.Of(err) != "":
 	case says("bind source path does not exist", "statfs ", "mounts denied", "invalid mount config"):
 		return hint.Errorf("share that folder with the daemon's machine; for a path in sbx's state directory, set SBX_STATE_DIR to a folder that is shared",
 			"the daemon cannot see a path that the sandbox needs: %w", err)
-	case says("unknown runtime", "invalid runtime name", "oci runtime") && says("runtime specified", "invalid runtime name", "is not available"):
+	case says("unknown runtime", "invalid runtime name"):
 		return hint.Errorf("name a runtime that the daemon is configured with", "--runtime: %w", err)
 	case says("/.sbx/") && says("permission denied"):
 		return hint.Errorf("set SBX_STATE_DIR to a folder that is not mounted noexec", "the container cannot execute sbx: %w", err)

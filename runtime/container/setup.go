@@ -46,7 +46,7 @@ func (r *run) setUp(ctx context.Context) (runtime.Outcome, error) {
 	r.image.id = "localhost/sbx-setup:" + r.job.Journal.ID
 	if _, err = r.awaitStop(ctx, s.name); err == nil {
 		err = r.create(ctx, r.job.Journal, imageKind, r.image.id, func() error {
-			_, err := r.api.ContainerCommit(ctx, s.name, container.CommitOptions{Reference: r.image.id})
+			_, err := r.api.ContainerCommit(ctx, s.name, container.CommitOptions{Reference: r.image.id, Config: &container.Config{}})
 			return err
 		})
 	}
