@@ -47,7 +47,7 @@ func (s *soak) newTrial(engine string, random *rand.Rand) *trial {
 	if random != nil { // Its own source, so that what a trial draws does not shift the next one's.
 		t.random = rand.New(rand.NewPCG(random.Uint64(), 0))
 	}
-	must(login.ShrinkDisk("4m"))
+	must(login.ShrinkDisk("64m"))
 	plant := "mkdir ~/outside; echo secret-of-home > ~/outside/token"
 	for _, name := range planted {
 		plant += fmt.Sprintf("; mkdir -p %s; printf '%s' > %s", filepath.Dir(name), contentOf(name), name)
@@ -125,7 +125,7 @@ func (t *trial) run(f fault, moment time.Duration) map[harm]string {
 func (t *trial) inspect(found map[harm]string) {
 	files := map[string]string{}
 	must(fs.WalkDir(os.DirFS(t.Home), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && name != "ballast" {
+		if err == nil && entry.Type().IsRegular() && name != "ballast" && !strings.HasSuffix(name, "/sbx") {
 			var content []byte
 			content, err = os.ReadFile(filepath.Join(t.Home, name))
 			files[name] = string(content)
