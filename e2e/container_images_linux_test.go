@@ -112,7 +112,7 @@ func TestSetupInstallsAsRootForOneRun(t *testing.T) {
 		setup := fmt.Sprintf("apt-get update && apt-get install -y greet && { greet; test -e %s || echo no workspace; echo \"[$TOKEN$PASSED]\"; wget -qO- http://%s; true; } > /seen",
 			c.Workspace, bad.Name)
 		c.Sh("greet; cat /seen; touch /usr/bin/greet", "--image", image, "--setup", setup, "--allow", "@apt", "--secret", "TOKEN@"+mirror.Name, "--env", "PASSED=value").
-			Fails("Read-only file system").Out(fmt.Sprintf("greet runs as %d\ngreet runs as 0\nno workspace\n[]\n", lab.UID)).ErrHas("sbx: denied " + bad.Name)
+			Fails("Read-only file system").Out(fmt.Sprintf("greet runs as %d\ngreet runs as 0\nno workspace\n[]\n", lab.UID)).ErrHas("sbx: denied GET " + bad.Name)
 		untouched(c, bad)
 		c.Run("--image", image, "greet").Exit(127)
 		c.Sh("echo ran", "--image", image, "--setup", "echo the reason; exit 3").Refused("set-up line failed with status 3", "the reason").Out("")

@@ -136,7 +136,7 @@ func TestFortyContainerRunsAtOnce(t *testing.T) {
 			p.Send("\n")
 		}
 		for i, p := range started {
-			p.Wait().OK().OutHas("up\n" + origin.Greeting()).ErrHas("sbx: denied " + names[(i+1)%runs])
+			p.Wait().OK().OutHas("up\n" + origin.Greeting()).ErrHas("sbx: denied GET " + names[(i+1)%runs])
 		}
 		if got := len(origin.Requests()); got != runs {
 			c.Errorf("the origin got %d requests, want %d", got, runs)
