@@ -91,6 +91,10 @@ func (s *Sandbox) prepare(ctx context.Context, engine runtime.Engine, policy pro
 
 func (s *Sandbox) request(policy profiles.Policy, engine string, view runtime.View) (runtime.Request, error) {
 	root, err := state.Root()
+	if err == nil && !view.Mounts {
+		// These engines compare it as text, so junctions and letter case matter.
+		root, _, err = runtime.ResolvePath(root)
+	}
 	return runtime.Request{
 		Policy: policy, Roots: s.roots, Engine: engine, View: view, StateRoot: root,
 		Protect: s.config.Protect, Conceal: s.config.Conceal, Tainted: s.snapshot().tainted,

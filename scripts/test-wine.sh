@@ -31,7 +31,7 @@ if [ ! -e "$library" ]; then
 	x86_64-w64-mingw32-ld --shared --entry 0 -o "$library" "$work/empty.o" "$work/exports.def"
 fi
 
-go test -exec wine -tags wine -ldflags=-checklinkname=0 -count=1 -timeout=90s ./internal/winproc ./runtime/appcontainer "$@"
+go test -exec wine -tags wine -ldflags=-checklinkname=0 -count=1 -timeout=90s ./internal/winproc ./runtime/appcontainer ./runtime/seatbelt "$@"
 
 mkdir "$work/project"
 cd "$work/project"

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +51,10 @@ func (b Baseline) Reserved() []string {
 		if f.kind == factWrite {
 			allowed = append(allowed, f.path)
 		} else if f.kind == factLink || f.kind == factRoute && f.note == "" {
-			reserved = append(reserved, f.path)
+			// Where a path with .. leads is not a matter of its text.
+			if !strings.Contains(f.path, "..") {
+				reserved = append(reserved, filepath.Clean(f.path))
+			}
 		}
 	}
 	return slices.DeleteFunc(reserved, func(path string) bool { return anyWithin(path, allowed) })

@@ -126,7 +126,7 @@ func (c *container) grant(job *runtime.Job, id sid) error {
 		return err
 	}
 	c.ids = append([]sid{id}, readers...)
-	if err := c.grants.apply(openVolume, id); err != nil {
+	if err := c.grants.apply(openVolume, c.ids...); err != nil {
 		return err
 	}
 	return c.grants.check(openVolume, c.ids)

@@ -22,7 +22,9 @@ type file struct {
 }
 
 func openVolume(root string) (object, error) {
-	if share, remote := strings.CutPrefix(root, `\\`); remote {
+	if volume, named := strings.CutPrefix(root, `\\?\`); named {
+		root = volume // where a mounted folder leads
+	} else if share, remote := strings.CutPrefix(root, `\\`); remote {
 		root = `UNC\` + share
 	}
 	return openFile(0, `\??\`+strings.TrimSuffix(root, `\`)+`\`, false)

@@ -28,7 +28,7 @@ func (Engine) Prepare(_ context.Context, policy profiles.Policy) (runtime.View, 
 		return runtime.View{}, err
 	}
 	if system().createProfile.Find() != nil {
-		return runtime.View{}, hint.Errorf("run sbx on Windows 10 or later, or "+orContainers,
+		return runtime.View{}, hint.Errorf("run sbx on Windows 10 or later, or "+orWSL,
 			"this system has no AppContainer, and sbx runs nothing without a sandbox")
 	}
 	version := windows.RtlGetVersion()
@@ -77,7 +77,7 @@ func (Engine) Run(ctx context.Context, job *runtime.Job) (runtime.Outcome, error
 }
 
 func cannotStart(why string) error {
-	return &runtime.UnavailableError{Err: hint.Errorf("see each step with --debug; or "+orContainers, "the AppContainer cannot start: %s", why)}
+	return &runtime.UnavailableError{Err: hint.Errorf("see each step with --debug; or "+orWSL, "the AppContainer cannot start: %s", why)}
 }
 
 // Shell returns the command that runs a line with PowerShell 7. It never looks
@@ -92,5 +92,7 @@ func Shell(line string) ([]string, error) {
 		return nil, hint.Errorf("install PowerShell 7.6.2 or later from its MSI package, or use `sbx run -- cmd /c LINE`",
 			"a shell line needs PowerShell 7, and there is none at %s", shell)
 	}
-	return []string{shell, "-NoLogo", "-NoProfile", "-NonInteractive", "-Command", powerShellLine(line)}, nil
+	// Otherwise every failed program's status becomes 1.
+	line += "\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
+	return []string{shell, "-NoLogo", "-NoProfile", "-NonInteractive", "-Command", line}, nil
 }

@@ -84,43 +84,59 @@ func (g grants) rights(e runtime.Entry, path string, dir bool) []right {
 	return []right{{mask, toChildren}}
 }
 
-// grantTree gives who an entry's access. The root comes last, so that its list
-// shows whether the work was finished. begin, if set, precedes the first change.
-func (g grants) grantTree(d disk, e runtime.Entry, who sid, begin func() error) error {
+// grantTree gives the first of a container's identifiers an entry's access. The
+// root comes last, so that its list shows whether the work was finished. begin,
+// if set, precedes the first change.
+func (g grants) grantTree(d disk, e runtime.Entry, ids []sid, begin func() error) error {
 	root, err := d.open(e.Path, e.Dir)
 	if err != nil {
 		return err
 	}
 	defer root.close()
 	list, err := root.acl()
-	if err != nil || e.Access == runtime.Read && list.reach(everyContainer()...) >= runtime.Read {
+	if err != nil || e.Toolchain && list.reach(everyContainer()...) >= runtime.Read {
 		return err
+	}
+	shared := append(everyContainer(), ids[1:]...)
+	grant := func(o object, path string, dir bool) error {
+		// An earlier command can have made a file with a list of its choice.
+		if !e.Toolchain && (e.Access == runtime.Read || g.pinned[fold(path)]) {
+			if list, err := o.acl(); err == nil && list.reach(shared...) == runtime.Write {
+				return errShared
+			}
+		}
+		return assign(o, ids[0], g.rights(e, path, dir)...)
 	}
 	// Learn before the walk whether the tree is the caller's to grant.
 	if err = root.setACL(list); err == nil && begin != nil {
 		err = begin()
 	}
 	if err == nil && e.Dir {
-		err = walk{
-			skip:  func(path string) bool { return g.named[fold(path)] },
-			visit: func(o object, path string, dir bool) error { return assign(o, who, g.rights(e, path, dir)...) },
-		}.below(root, e.Path)
+		err = walk{skip: func(path string) bool { return g.named[fold(path)] }, visit: grant}.below(root, e.Path)
 	}
 	if err != nil {
 		return err
 	}
-	return assign(root, who, g.rights(e, e.Path, e.Dir)...)
+	return grant(root, e.Path, e.Dir)
 }
 
-// apply makes the changes that last for one run.
-func (g grants) apply(d disk, who sid) error {
+var errShared = errors.New("its permissions open it to other AppContainers")
+
+const sharedHint = "take ALL APPLICATION PACKAGES and unknown accounts off its permissions, or " + orWSL
+
+// apply makes the changes that last for one run, for the first of its identifiers.
+func (g grants) apply(d disk, ids ...sid) error {
 	for _, e := range g.trees {
-		// A toolchain that is not the caller's stays closed, as one that is not on PATH would.
-		if err := g.grantTree(d, e, who, nil); err != nil && (!e.Toolchain || !outOfReach(err)) {
-			return hint.Errorf("use a folder of your own on an NTFS volume, or "+orContainers, "grant %s to the sandbox: %w", e.Path, err)
+		switch err := g.grantTree(d, e, ids, nil); {
+		case errors.Is(err, errShared):
+			return hint.Errorf(sharedHint, "cannot protect %s: %w", e.Path, err)
+		case e.Toolchain && outOfReach(err):
+			// One that is not the caller's stays closed, as one that is not on PATH would.
+		case err != nil:
+			return hint.Errorf("use a folder of your own on an NTFS volume, or "+orWSL, "grant %s to the sandbox: %w", e.Path, err)
 		}
 	}
-	return eachObject(d, g.waypoints, func(o object) error { return assign(o, who, right{mayLook, 0}) })
+	return eachObject(d, g.waypoints, func(o object) error { return assign(o, ids[0], right{mayLook, 0}) })
 }
 
 func eachObject(d disk, paths []string, do func(object) error) error {
@@ -154,8 +170,7 @@ func (g grants) check(d disk, ids []sid) error {
 		case err != nil:
 			return fmt.Errorf("cannot protect %s: %w", e.Path, err)
 		case list.reach(everyContainer()...) > planned:
-			return hint.Errorf("take ALL APPLICATION PACKAGES off its permissions, or "+orContainers,
-				"cannot protect %s: Windows opens it to every AppContainer", e.Path)
+			return hint.Errorf(sharedHint, "cannot protect %s: %w", e.Path, errShared)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package appcontainer
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"path/filepath"
@@ -120,8 +121,8 @@ func TestMasksAreChecked(t *testing.T) {
 	for want, change := range map[string]func(*volume){
 		".env was replaced":              func(v *volume) { v.create(at("w/.env"), false) },
 		".envrc was replaced or removed": func(v *volume) { delete(v.lists, at("w/.envrc")) },
-		"to every AppContainer":          func(v *volume) { v.share("w/.env", mayRead) },
-		".envrc: Windows opens it":       func(v *volume) { v.share("w/.envrc", 0x10000000) },
+		".env: its permissions":          func(v *volume) { v.share("w/.env", mayRead) },
+		".envrc: its permissions":        func(v *volume) { v.share("w/.envrc", 0x10000000) },
 	} {
 		v := newVolume("w/.env", "w/.envrc", "w/.netrc")
 		g := planGrants(v.table(map[string]runtime.Access{"w": runtime.Write, "w/.env": runtime.Hidden, "w/.netrc": runtime.Hidden, "w/.envrc": runtime.Read}), nil, nil)
@@ -186,6 +187,20 @@ func TestToolchainsAreGrantedOnce(t *testing.T) {
 	} {
 		if got := [2]bool{v.access(at(path), second...) == runtime.Read, v.access(at(path), third...) == runtime.Read}; got != want {
 			t.Errorf("%s: readable to the two runs is %v, want %v", path, got, want)
+		}
+	}
+}
+
+func TestSharedWriteAccessIsRefusedWhereItMatters(t *testing.T) {
+	reader := readerOf(at("tool"))
+	for path, refused := range map[string]bool{"w/sub/.git/config": true, "w/sub": true, "w": true, "w/plain": false} {
+		for _, who := range []sid{everyContainer()[0], reader} {
+			v := newVolume("w/sub/.git/config", "w/plain")
+			v.lists[at(path)] = must(must(parseACL(v.lists[at(path)])).with(who, right{0x1F01FF, 0}).encode())
+			g := planGrants(v.table(map[string]runtime.Access{"w": runtime.Write, "w/sub/.git": runtime.Read}), nil, nil)
+			if err := g.apply(v.disk, runID(1), reader); errors.Is(err, errShared) != refused || !refused && err != nil {
+				t.Errorf("%s: got %v", path, err)
+			}
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (g grants) keep(d disk, stateRoot string, notices io.Writer) ([]sid, error)
 			continue
 		}
 		if err == nil && list.reach(reader) < runtime.Read {
-			err = g.grantTree(d, e, reader, func() error {
+			err = g.grantTree(d, e, []sid{reader}, func() error {
 				fmt.Fprintf(notices, "sbx: granting %s to sandboxes, once\n", terminal.Escape(e.Path))
 				return noteKept(stateRoot, reader, e.Path)
 			})

@@ -368,3 +368,14 @@ func TestDevicesAreNotPassed(t *testing.T) {
 		t.Errorf("the route is %d", route)
 	}
 }
+
+func TestShellIsPowerShell7OrSaysSo(t *testing.T) {
+	argv, err := Shell("cmd /c exit 7")
+	if _, missing := os.Stat(filepath.Join(os.Getenv("ProgramFiles"), `PowerShell\7\pwsh.exe`)); missing != nil {
+		if err == nil || !strings.Contains(err.Error(), "needs PowerShell 7") {
+			t.Errorf("got %q, %v", argv, err)
+		}
+	} else if out, outcome := output(t, profiles.Policy{}, argv); outcome.Code != 7 {
+		t.Errorf("got %+v, %s", outcome, out)
+	}
+}

@@ -1,9 +1,6 @@
 package appcontainer
 
 import (
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/hint"
@@ -12,7 +9,8 @@ import (
 )
 
 const (
-	orContainers = "use --engine docker or podman"
+	// The container engines cannot show a Windows workspace.
+	orWSL = "run the Linux sbx under WSL 2"
 
 	noPorts    = "the sandbox has the host's port numbers, so one port cannot be both sides of a relay"
 	noReadHost = "reading the rest of the host would mean changing the access list of every file on it"
@@ -24,9 +22,9 @@ func refuse(policy profiles.Policy) error {
 		return hint.Errorf("use a strict profile, and --read for what the command needs",
 			"the native engine cannot enforce a restrictive or permissive profile: %s", noReadHost)
 	case len(policy.Publish) > 0 || len(policy.HostPorts) > 0:
-		return hint.Errorf(orContainers, "the native engine cannot enforce --publish or --host-port: %s", noPorts)
+		return hint.Errorf(orWSL, "the native engine cannot enforce --publish or --host-port: %s", noPorts)
 	case len(policy.Sockets) > 0:
-		return hint.Errorf(orContainers, "the native engine cannot pass a --socket into an AppContainer")
+		return hint.Errorf(orWSL, "the native engine cannot pass a --socket into an AppContainer")
 	}
 	return runtime.RefuseImages(policy)
 }
@@ -46,43 +44,6 @@ func capabilities() []runtime.Capability {
 	}
 }
 
-// hostVariables returns those of the caller's variables that are set.
-func hostVariables(names ...string) []string {
-	var env []string
-	for _, name := range names {
-		if value := os.Getenv(name); value != "" {
-			env = append(env, name+"="+value)
-		}
-	}
-	return env
-}
-
-// systemEnv is what Windows programs take for granted.
-func systemEnv() []string {
-	return hostVariables("SystemRoot", "SystemDrive", "windir", "ComSpec", "PATHEXT", "OS", "USERNAME",
-		"ProgramFiles", "ProgramFiles(x86)", "ProgramW6432", "ProgramData", "PROCESSOR_ARCHITECTURE", "NUMBER_OF_PROCESSORS")
-}
-
-// commandEnv lays env over Windows's names for the private directories, which it makes.
-func commandEnv(plan *runtime.Plan, env []string) ([]string, error) {
-	roaming, local := filepath.Join("AppData", "Roaming"), filepath.Join("AppData", "Local")
-	// An earlier command may have left links in a --home.
-	home, err := os.OpenRoot(plan.Home)
-	if err != nil {
-		return nil, err
-	}
-	defer home.Close()
-	for _, dir := range []string{roaming, local} {
-		if err := home.MkdirAll(dir, 0o700); err != nil {
-			return nil, err
-		}
-	}
-	return slices.Concat(systemEnv(), []string{
-		"USERPROFILE=" + plan.Home, "TEMP=" + plan.Temp, "TMP=" + plan.Temp,
-		"APPDATA=" + filepath.Join(plan.Home, roaming), "LOCALAPPDATA=" + filepath.Join(plan.Home, local),
-	}, env), nil
-}
-
 // startHint is for a command that may not run in any AppContainer.
 func startHint(argv []string, code int) string {
 	const dllInitFailed = 0xC0000142
@@ -92,14 +53,9 @@ func startHint(argv []string, code int) string {
 	program := strings.TrimSuffix(strings.ToLower(argv[0][strings.LastIndexAny(argv[0], `\/`)+1:]), ".exe")
 	switch {
 	case uint32(code) == dllInitFailed, program == "bash", program == "sh":
-		return "Git Bash and other MSYS2 or Cygwin programs cannot start in an AppContainer: use PowerShell or cmd, or " + orContainers
+		return "Git Bash and other MSYS2 or Cygwin programs cannot start in an AppContainer: use PowerShell or cmd, or " + orWSL
 	case program == "git":
-		return "git opens NUL and asks for its directory's full name, and Windows may deny an AppContainer both: " + orContainers
+		return "git opens NUL and asks for its directory's full name, and Windows may deny an AppContainer both: " + orWSL
 	}
 	return ""
-}
-
-// powerShellLine makes PowerShell end with a failed program's status, not with 1.
-func powerShellLine(line string) string {
-	return line + "\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
 }

@@ -68,7 +68,8 @@ func (e engine) Run(ctx context.Context, job *runtime.Job) (runtime.Outcome, err
 		return runtime.Outcome{}, err
 	}
 	start := job.Start(proxy.url, !holdsFiles(job))
-	start.Env = runtime.WithClientSettings(start.Env, proxy.port)
+	// zsh keeps its here-documents in /tmp otherwise.
+	start.Env = append([]string{"TMPPREFIX=" + job.Plan.Temp + "/zsh"}, runtime.WithClientSettings(start.Env, proxy.port)...)
 
 	var output bytes.Buffer
 	cmd := exec.Command(e.launcher, append(rules.arguments(), "--", b.guest, wire.GuestMode, wire.OverFiles)...)

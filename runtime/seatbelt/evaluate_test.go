@@ -1,8 +1,7 @@
-//go:build unix
-
 package seatbelt
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -152,7 +151,11 @@ func (c *compiled) matches(f expr, r request) bool {
 		return r.path == c.text(f.args[0])
 	case "subpath":
 		dir := c.text(f.args[0])
-		return r.path == dir || strings.HasPrefix(r.path, strings.TrimSuffix(dir, "/")+"/")
+		if dir != "/" && strings.HasSuffix(dir, "/") {
+			c.t.Fatalf("Seatbelt refuses the subpath %q", dir)
+		}
+		const separator = string(filepath.Separator)
+		return r.path == dir || strings.HasPrefix(r.path, strings.TrimSuffix(dir, separator)+separator)
 	case "regex":
 		pattern := c.text(f.args[0])
 		if strings.Contains(pattern, "(?") || pattern[0] != '^' {

@@ -38,3 +38,17 @@ func TestHints(t *testing.T) {
 		t.Errorf("a needless hint: %s", got)
 	}
 }
+
+func TestSystemDirectoriesHoldNobodysFiles(t *testing.T) {
+	v := view("25A1")
+	for _, dir := range v.System {
+		for _, files := range append(v.Private, "/Users", "/Volumes", "/var/folders", "/Library/Keychains") {
+			if strings.HasPrefix(files+"/", dir+"/") {
+				t.Errorf("%s shows %s", dir, files)
+			}
+		}
+	}
+	if v.SelfTest == "" {
+		t.Error("the self-test is not asked for")
+	}
+}

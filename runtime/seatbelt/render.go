@@ -53,8 +53,8 @@ type boundary struct {
 }
 
 func (b boundary) render() (*profile, error) {
-	if len(b.Paths) > maxEntries {
-		return nil, hint.Errorf(fewerPathsHint, "too many paths to hide or protect: %d, and the limit is %d", len(b.Paths), maxEntries)
+	if n := len(b.Paths) + len(b.reserved); n > maxEntries {
+		return nil, hint.Errorf(fewerPathsHint, "too many paths to hide or protect: %d, and the limit is %d", n, maxEntries)
 	}
 	p := &profile{}
 	p.text.WriteString(baseRules)
@@ -138,7 +138,7 @@ func anyCase(pattern string) string {
 func (b boundary) waypoints() []string {
 	found := map[string]bool{}
 	add := func(path string) {
-		for ; path != "/"; path = filepath.Dir(path) {
+		for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 			if b.Paths.At(path).Access < runtime.Read {
 				found[path] = true
 			}
@@ -161,7 +161,7 @@ func (b boundary) waypoints() []string {
 func (b boundary) pinned() []string {
 	found := map[string]bool{}
 	for _, e := range b.Paths {
-		for path := e.Path; path != "/"; path = filepath.Dir(path) {
+		for path := e.Path; path != filepath.Dir(path); path = filepath.Dir(path) {
 			if (e.Dir || path != e.Path) && b.Paths.At(path).Access == runtime.Write {
 				found[path] = true
 			}
