@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,7 +14,7 @@ import (
 )
 
 // passed holds the caller's own standard streams, where they are wire.Passed.
-var passed [3]uintptr
+var passed [3]windows.Handle
 
 func connect(transport string) (*wire.Conn, error) {
 	var pipe uintptr
@@ -37,7 +38,8 @@ func startCommand(host *wire.Conn, start *wire.Start) (*command, error) {
 	for fd, route := range start.Stdio {
 		switch route {
 		case wire.Passed:
-			files[fd] = os.NewFile(passed[fd], "stdio")
+			// Not as an os.File, whose making waits while another process reads the pipe.
+			defer windows.CloseHandle(passed[fd]) //nolint:errcheck // the command has its own
 		case wire.WithStdout:
 			files[fd] = files[1]
 		default:
@@ -55,6 +57,9 @@ func startCommand(host *wire.Conn, start *wire.Start) (*command, error) {
 	defer release()
 	c := &command{}
 	spec := winproc.Spec{Dir: start.Dir, Env: start.Env, Stdio: [3]windows.Handle(handles)}
+	for fd, handle := range passed {
+		spec.Stdio[fd] = cmp.Or(handle, spec.Stdio[fd])
+	}
 	path, err := filepath.Abs(found.Path)
 	if err == nil {
 		spec.Program, err = winproc.Command(path, start.Argv)

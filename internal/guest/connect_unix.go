@@ -47,3 +47,10 @@ func keepDescriptors() error {
 	}
 	return err
 }
+
+// stdio is the OverStdio transport.
+type stdio struct{}
+
+func (stdio) Read(p []byte) (int, error)  { return os.Stdin.Read(p) }
+func (stdio) Write(p []byte) (int, error) { return os.Stdout.Write(p) }
+func (stdio) Close() error                { return nil }

@@ -121,9 +121,11 @@ func (t *Tree) LimitReached() string {
 		var key, process uintptr // a process id where others put a pointer
 		if windows.GetQueuedCompletionStatus(t.messages, &message, &key, (**windows.Overlapped)(unsafe.Pointer(&process)), 0) != nil {
 			break
-		} else if message == memoryLimit {
+		}
+		switch message {
+		case memoryLimit:
 			return "memory"
-		} else if message == processLimit {
+		case processLimit:
 			return "pids"
 		}
 	}

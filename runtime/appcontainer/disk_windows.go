@@ -87,7 +87,8 @@ func (f *file) acl() (acl, error) {
 			uintptr(unsafe.Pointer(&raw[0])), uintptr(len(raw)), uintptr(unsafe.Pointer(&needed)))
 		if ok != 0 {
 			break
-		} else if errors.Is(err, windows.ERROR_NOT_SUPPORTED) || errors.Is(err, windows.ERROR_INVALID_FUNCTION) {
+		}
+		if errors.Is(err, windows.ERROR_NOT_SUPPORTED) || errors.Is(err, windows.ERROR_INVALID_FUNCTION) {
 			return acl{}, errNoACL
 		} else if int(needed) <= len(raw) {
 			return acl{}, err

@@ -88,7 +88,8 @@ func helper(action string, args []string) {
 		var fetches errgroup.Group
 		for _, target := range args {
 			fetches.Go(func() error {
-				response := must(client.Get(target))
+				response, err := client.Get(target)
+				must(0, err)
 				defer response.Body.Close()
 				fmt.Println(response.StatusCode, must(io.Copy(io.Discard, response.Body)))
 				return nil
@@ -185,7 +186,7 @@ func TestBatchFileArgumentsStayData(t *testing.T) {
 
 func TestEnvironment(t *testing.T) {
 	t.Setenv("A_TOKEN", "secret")
-	out, _ := output(t, profiles.Policy{Env: []string{"ODD=a=b \"é😀\"\n%X%", "PATH=C:\\mine", "Temp=C:\\other"}}, helperArgv("env"))
+	out, _ := output(t, profiles.Policy{Env: []string{"ODD=a=b \"é😀\"\n%X%", "PATH=C:\\mine", "Temp=C:\\scratch"}}, helperArgv("env"))
 	env := map[string]string{}
 	for _, variable := range decoded(t, out) {
 		name, value, _ := strings.Cut(variable, "=")
@@ -195,7 +196,7 @@ func TestEnvironment(t *testing.T) {
 		env[strings.ToUpper(name)] = value
 	}
 	for name, want := range map[string]string{
-		"ODD": "a=b \"é😀\"\n%X%", "PATH": `C:\mine`, "TEMP": `C:\other`, "A_TOKEN": "", "GOMAXPROCS": "", "SANDBOX": "native",
+		"ODD": "a=b \"é😀\"\n%X%", "PATH": `C:\mine`, "TEMP": `C:\scratch`, "A_TOKEN": "", "GOMAXPROCS": "", "SANDBOX": "native",
 		"SYSTEMROOT": os.Getenv("SystemRoot"), "USERPROFILE": env["HOME"], "LOCALAPPDATA": env["HOME"] + `\AppData\Local`,
 	} {
 		if env[name] != want {
