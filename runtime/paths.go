@@ -22,14 +22,15 @@ func (p *Plan) resolvePaths() error {
 	credentials := append(toolchain.Credentials(p.Host), p.Conceal...)
 	own := p.ownFiles()
 
+	options := workspace.Options{
+		Root: p.Roots.Workspace, Home: p.Roots.Home, Protect: own, Credentials: credentials, ReadHost: p.Policy.ReadHost,
+		Read: rules.pathsWith(Read), Write: rules.pathsWith(Write),
+	}
 	var survey *workspace.Survey
 	scanned := make(chan error, 1)
 	go func() {
 		var err error
-		survey, err = workspace.Scan(workspace.Options{
-			Root: p.Roots.Workspace, Home: p.Roots.Home, Protect: own, Credentials: credentials, ReadHost: p.Policy.ReadHost,
-			Read: rules.pathsWith(Read), Write: rules.pathsWith(Write),
-		})
+		survey, err = workspace.Scan(options)
 		scanned <- err
 	}()
 	hazards := make(chan []Entry, 1)
@@ -40,9 +41,10 @@ func (p *Plan) resolvePaths() error {
 		return err
 	}
 	for _, e := range survey.Entries {
-		if e.Kind == workspace.GitReadable {
+		switch e.Kind {
+		case workspace.GitReadable:
 			p.grant(rules, Entry{Path: e.Path, Access: Read, Why: e.Why})
-		} else if e.Kind == workspace.GitWritable {
+		case workspace.GitWritable:
 			p.grant(rules, Entry{Path: e.Path, Access: Write, Why: e.Why})
 		}
 	}
