@@ -143,9 +143,7 @@ func TestANameDoesNotLeadToTheHost(t *testing.T) {
 
 		c.Sh(frontEnds+"each http://"+target, "--allow", target).
 			Out(strings.Repeat("refused\n", 5)).ErrHas("an address of the host itself", "--allow "+address)
-		if c.Engine != lab.PodmanRootless { // there the host's address is the user's network namespace's
-			c.Sh("curl -fsS http://"+target, "--allow", target+","+address).OK().Out("the host\n")
-		}
+		c.Sh("curl -fsS http://"+target, "--allow", target+","+address).OK().Out("the host\n")
 	})
 }
 

@@ -196,7 +196,7 @@ func TestSecretsWorkAndStayOutside(t *testing.T) {
 			git clone -q `+forge.URL()+`/org/repo.git /tmp/repo; cat /tmp/repo/README
 			curl -fsS --location-trusted -H "Authorization: Bearer $TOKEN" `+forge.URL()+`/away
 			set +e; env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null
-			grep -rhas -e real-toke[n] -e 'PRIVATE KE[Y]' . ~ /tmp /run; echo waiting; cat`,
+			grep -rhas -e real-toke[n] -e 'PRIVATE KEY--[-]' . ~ /tmp /run; echo waiting; cat`,
 			"--allow", "@npm,"+forge.Name+","+other.Name, "--secret", "TOKEN@@npm", "--secret", "TOKEN@"+forge.Name, "--audit", c.Path("~/audit"), "--debug").
 			With("TOKEN=" + value).Start().Await("waiting\n")
 
@@ -204,12 +204,12 @@ func TestSecretsWorkAndStayOutside(t *testing.T) {
 		for _, process := range c.Processes() {
 			outside += process.Args
 		}
-		outside += c.Program("sh", "-c", `grep -rhas -e real-toke[n] -e 'PRIVATE KE[Y]' ~/.cache "$TMPDIR"`).Run().Stdout
-		p.Wait().OK().OutHas("from npm\nfrom git\n"+other.Greeting(), "TOKEN=").Lacks(value, encoded, "PRIVATE KEY")
+		outside += c.Program("sh", "-c", `grep -rhas -e real-toke[n] -e 'PRIVATE KEY--[-]' ~/.cache "$TMPDIR"`).Run().Stdout
+		p.Wait().OK().OutHas("from npm\nfrom git\n"+other.Greeting(), "TOKEN=").Lacks(value, encoded, "PRIVATE KEY---")
 		outside += c.Read("~/audit")
-		for _, text := range []string{value, encoded, "PRIVATE KEY"} {
+		for _, text := range []string{value, encoded, "PRIVATE KEY---"} {
 			if strings.Contains(outside, text) {
-				c.Errorf("%s shows in an argument list, a file, a log or the daemon:\n%s", text, outside)
+				c.Errorf("%s shows in an argument list, a file, a log or the daemon: %.300q", text, outside[max(0, strings.Index(outside, text)-200):])
 			}
 		}
 		if requests := other.Requests(); len(requests) != 1 || requests[0].Header.Get("Authorization") == "" {

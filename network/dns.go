@@ -98,7 +98,7 @@ func (s *stub) answer(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsmessag
 		return &dnsmessage.AAAAResource{AAAA: netip.IPv6Loopback().As16()}, dnsmessage.RCodeSuccess
 	case isLocalhost(name):
 		return nil, dnsmessage.RCodeSuccess
-	case q.Type == dnsmessage.TypePTR && isSubdomain(name, "arpa"): // servers and loggers ask this of every peer
+	case s.isRoutine(name, q.Type):
 		return nil, dnsmessage.RCodeNameError
 	}
 	ports, v := s.gate.directPorts(name)
@@ -115,6 +115,21 @@ func (s *stub) answer(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsmessag
 		return nil, dnsmessage.RCodeServerFailure
 	}
 	return &dnsmessage.AResource{A: addr.As4()}, dnsmessage.RCodeSuccess
+}
+
+// isRoutine reports whether clients make this lookup in passing, so that its
+// failure is no denial. Servers ask for the name of every peer, and apt asks for
+// _http._tcp.HOST before it connects to a mirror, or to a proxy with a bare name.
+func (s *stub) isRoutine(name string, kind dnsmessage.Type) bool {
+	if kind == dnsmessage.TypePTR {
+		return isSubdomain(name, "arpa")
+	}
+	_, host, isService := strings.Cut(name, "._tcp.")
+	if kind != dnsmessage.TypeSRV || !isService {
+		return false
+	}
+	ports, _ := s.gate.directPorts(host)
+	return len(ports) > 0 || !strings.Contains(host, ".")
 }
 
 func (s *stub) recordOnce(q dnsmessage.Question, e Event) {

@@ -333,6 +333,9 @@ func TestStubAnswers(t *testing.T) {
 		{"localhost.", dnsmessage.TypeAAAA, dnsmessage.RCodeSuccess, 1},
 		{"ok.test.", dnsmessage.TypeTXT, dnsmessage.RCodeSuccess, 0},
 		{"1.0.128.127.in-addr.arpa.", dnsmessage.TypePTR, dnsmessage.RCodeNameError, 0},
+		{"_http._tcp.ok.test.", dnsmessage.TypeSRV, dnsmessage.RCodeNameError, 0},
+		{"_http._tcp.sbx-proxy.", dnsmessage.TypeSRV, dnsmessage.RCodeNameError, 0},
+		{"_db._tcp.bad.test.", dnsmessage.TypeSRV, dnsmessage.RCodeNameError, 0},
 		{"data.bad.test.", dnsmessage.TypeTXT, dnsmessage.RCodeNameError, 0},
 		{"\x1b.test.", dnsmessage.TypeA, dnsmessage.RCodeNameError, 0},
 		{"ok.test.", dnsmessage.TypeA, dnsmessage.RCodeServerFailure, 0},
@@ -342,8 +345,8 @@ func TestStubAnswers(t *testing.T) {
 		equal(t, test.name, fmt.Sprint(m.RCode, len(m.Answers)), fmt.Sprint(test.code, test.answers))
 	}
 	events := f.finish()
-	equal(t, "events", fmt.Sprintln(len(events), events[0].Host, events[1].Host), `3 data.bad.test \x1b.test`+"\n")
-	contains(t, "reason", events[2].Reason, "address in use")
+	equal(t, "events", fmt.Sprintln(len(events), events[0].Host, events[1].Host, events[2].Host), `4 _db._tcp.bad.test data.bad.test \x1b.test`+"\n")
+	contains(t, "reason", events[3].Reason, "address in use")
 }
 
 func TestEveryFrontEndGivesOneVerdict(t *testing.T) {
