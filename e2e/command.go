@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -133,7 +134,7 @@ func (p *Process) Await(text string) *Process {
 				p.result().fail("it ended without printing %q", text)
 			}
 		case <-deadline:
-			p.cmd.c.Fatalf("%q has not printed %q:\n%s", p.cmd.Args, text, p.Output())
+			p.hangs(fmt.Sprintf("print %q", text))
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
@@ -149,9 +150,17 @@ func (p *Process) Wait() Result {
 	select {
 	case <-p.done:
 	case <-time.After(Patience):
-		p.cmd.c.Fatalf("%q hangs:\n%s", p.cmd.Args, p.Output())
+		p.hangs("end")
 	}
 	return p.result()
+}
+
+// hangs ends the case. SIGABRT makes a Go program show where it stands.
+func (p *Process) hangs(awaited string) {
+	p.cmd.c.Helper()
+	_ = p.cmd.Process.Signal(syscall.SIGABRT)
+	time.Sleep(time.Second)
+	p.cmd.c.Fatalf("%q does not %s:\n%.50000s", p.cmd.Args, awaited, p.Output())
 }
 
 func (p *Process) result() Result {

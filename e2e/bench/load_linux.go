@@ -15,8 +15,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/net/proxy"
+
+	"github.com/sbx-run/sbx/e2e/lab"
 )
 
 // load is the workload, inside a sandbox or outside. It times itself, so that
@@ -25,6 +28,9 @@ import (
 //	benchload ACTION COUNT [ARG]
 func load(action string, args []string) {
 	count := get(strconv.Atoi(args[0]))
+	if action == "bulk" || action == "many" {
+		awaitProxy()
+	}
 	switch action {
 	case "bulk":
 		fetch := fetcher(args[1])
@@ -53,6 +59,19 @@ func load(action string, args []string) {
 		fmt.Println(loadAPI(args[1], count))
 	default:
 		log.Fatalf("unknown action %q", action)
+	}
+}
+
+// awaitProxy is for srt, which starts the command before its relay listens.
+func awaitProxy() {
+	if via := get(url.Parse(os.Getenv("HTTPS_PROXY"))); via.Host != "" {
+		must(lab.Eventually(10*time.Second, func() error {
+			conn, err := net.Dial("tcp4", via.Host)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		}))
 	}
 }
 

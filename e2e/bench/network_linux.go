@@ -58,7 +58,6 @@ func tunnelRows(prefix, engine string) []row {
 
 // throughProxy runs its arguments beside `sbx proxy`.
 const throughProxy = `sbx proxy --allow ` + rawHost + ` --listen 127.0.0.1:18877 & trap "kill $!" EXIT
-for try in $(seq 200); do curl -so /dev/null http://127.0.0.1:18877 && break; sleep 0.05; done
 HTTPS_PROXY=http://127.0.0.1:18877 "$@"`
 
 func networkRows() []row {
