@@ -1,7 +1,6 @@
 package bwrap
 
 import (
-	"os"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/hint"
@@ -21,16 +20,6 @@ const (
 
 // machine is what diagnose needs to know of the host.
 type machine struct{ appArmorRestricts, inContainer bool }
-
-func thisMachine() machine {
-	restrict, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-	_, notDocker := os.Stat("/.dockerenv")
-	_, notPodman := os.Stat("/run/.containerenv")
-	return machine{
-		appArmorRestricts: strings.TrimSpace(string(restrict)) == "1",
-		inContainer:       notDocker == nil || notPodman == nil || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
-	}
-}
 
 // diagnose turns what bubblewrap printed into an error with the narrowest fix.
 func diagnose(output string, m machine) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 
 	"github.com/sbx-run/sbx/internal/cgroup"
 	"github.com/sbx-run/sbx/internal/guest"
@@ -163,4 +164,14 @@ func (s *sandbox) openNetwork(job *runtime.Job) (closeGate func(), err error) {
 		gate.Drain(wire.DrainLimit)
 		_ = gate.Close()
 	}, nil
+}
+
+func thisMachine() machine {
+	restrict, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+	_, notDocker := os.Stat("/.dockerenv")
+	_, notPodman := os.Stat("/run/.containerenv")
+	return machine{
+		appArmorRestricts: strings.TrimSpace(string(restrict)) == "1",
+		inContainer:       notDocker == nil || notPodman == nil || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+	}
 }
