@@ -36,7 +36,6 @@ type Daemon struct {
 	asUser bool
 	client *http.Client
 	cmd    *exec.Cmd
-	exited chan struct{}
 }
 
 // Daemon returns a container engine, which is started on first use and has [Busybox].
@@ -148,7 +147,7 @@ func (d *Daemon) start() error {
 		return err
 	}
 	exited := make(chan struct{})
-	d.cmd, d.exited = cmd, exited
+	d.cmd = cmd
 	go func() {
 		_ = cmd.Wait()
 		close(exited)
@@ -172,10 +171,19 @@ func (d *Daemon) start() error {
 
 // Restart stops the daemon as a service manager would and starts it again.
 func (d *Daemon) Restart() error {
-	if err := d.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+	group := -d.cmd.Process.Pid // Rootless Podman is two processes.
+	if err := syscall.Kill(group, syscall.SIGTERM); err != nil {
 		return err
 	}
-	<-d.exited
+	err := Eventually(time.Minute, func() error {
+		if syscall.Kill(group, 0) == nil {
+			return fmt.Errorf("%s does not stop", d.args[0])
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	return d.start()
 }
 
