@@ -41,7 +41,7 @@ except socket.gaierror as e:
 			GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=no' git clone -q git@%[1]s:org/repo.git; cat repo/README
 			exec bash -c 'echo last words >/dev/tcp/%[1]s/9000'`, ok.Name, bad.Name),
 			"--allow", fmt.Sprintf("%[1]s,%[1]s:7,%[1]s:22,%[1]s:9000", ok.Name), "--audit", c.Path("~/audit")).
-			OK().Out(ok.Greeting()+ok.Greeting()+"from python\nunknown\nfrom git\n").ErrHas("denied "+bad.Name+" (once)", "--allow "+bad.Name)
+			OK().Out(ok.Greeting()+ok.Greeting()+"from python\nunknown\nfrom git\n").ErrHas("denied "+bad.Name+" (once)", "--allow "+bad.Name, "NAME:22")
 
 		auditHas(c, "~/audit", "allow direct "+ok.Name+":443", "allow direct "+ok.Name+":7", "allow direct "+ok.Name+":22",
 			"allow direct "+ok.Name+":9000", "deny dns "+bad.Name)

@@ -87,6 +87,10 @@ func listDenials(r report.Report) {
 	if len(flags) > 0 {
 		say("hint: allow it with %s", distinct(flags))
 	}
+	// A lookup does not tell the port, and sbx never hears of a direct connection to another.
+	if slices.ContainsFunc(r.Denials, func(d report.Denial) bool { return d.Port == 0 && d.AllowWith != "" }) {
+		say("hint: a name alone allows port 443; for another, add it, as in NAME:22")
+	}
 }
 
 func distinct(flags []string) string {
