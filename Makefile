@@ -59,7 +59,7 @@ lint:
 	scripts/setup.sh lint
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "lint $$platform"; \
-		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		export GOGC=400 CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
 		go vet ./...; \
 		golangci-lint run --allow-parallel-runners ./...; \
 	done
