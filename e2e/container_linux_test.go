@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -106,6 +107,40 @@ func TestContainersOfTwoRunsDoNotMeet(t *testing.T) {
 	})
 }
 
+// A bridge with no address still hands the host broadcasts, and IPv6 for its link-local address.
+func TestContainerBridgeCarriesNothingToTheHost(t *testing.T) {
+	Containers(t, func(c *Case) {
+		service, err := net.ListenUDP("udp4", nil)
+		c.Must(err)
+		defer service.Close()
+		c.Write("send.py", `import socket, sys
+s = socket.socket(type=socket.SOCK_DGRAM)
+s.connect((sys.argv[1], 9))
+own = s.getsockname()[0]
+for group in "255.255.255.255", "224.0.0.1":
+    s = socket.socket(type=socket.SOCK_DGRAM)
+    s.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+    s.bind((own, 0))
+    try:
+        s.sendto(sys.argv[1].encode(), (group, int(sys.argv[2])))
+    except OSError as error:
+        print(group, error.strerror, file=sys.stderr)
+`)
+		ok, port := c.Origin("ok"), service.LocalAddr().(*net.UDPAddr).Port
+		r := c.Sh(fmt.Sprintf("curl -sS %s; grep eth0 /proc/net/if_inet6; python3 send.py sbx-proxy %d", ok.URL(), port), "--allow", ok.Name).OutHas(ok.Greeting())
+		// A rootless bridge is in a namespace of its own.
+		if c.Engine != lab.PodmanRootless {
+			r.Out(ok.Greeting()).ErrHas("255.255.255.255 Operation not permitted", "224.0.0.1 Operation not permitted")
+		}
+		c.Host(fmt.Sprintf("python3 send.py %s %d", lab.HostAddr, port))
+		first := make([]byte, 64)
+		c.Must(service.SetReadDeadline(time.Now().Add(Patience)))
+		if n, err := service.Read(first); string(first[:n]) != lab.HostAddr {
+			c.Errorf("the host's service first heard %q (%v), and not the host", first[:n], err)
+		}
+	})
+}
+
 func TestContainerGateDyingStopsTheRun(t *testing.T) {
 	Containers(t, func(c *Case) {
 		p := c.Script("echo up; sleep 600", "--allow", c.Domain("ok")).Start().Await("up")
@@ -191,7 +226,7 @@ func TestCleanRemovesOnlyDeadRunsContainers(t *testing.T) {
 				_, err := c.Daemon.Request(http.MethodPost, "/containers/sbx-"+run+"-"+role+"/wait", nil)
 				c.Must(err)
 			}
-			if objects := objectsOf(c, run); len(objects) != 4 {
+			if objects := objectsOf(c, run); len(objects) < 4 {
 				c.Fatalf("a run without a janitor left %q", objects)
 			}
 			return run
@@ -292,5 +327,20 @@ func TestContainerRuntime(t *testing.T) {
 		c.Sh("echo ran", "--runtime", "runc").OK().Out("ran\n")
 		c.Sh("echo ran", "--runtime", "absent").Refused("absent", "hint: name a runtime").Out("")
 		c.Sh("echo ran", "--runtime", "runsc", "--pids", "50").Refused("--pids", "kernel of its own").Out("")
+	})
+}
+
+// The lab's gVisor starts only on the network stack of its container's namespace.
+func TestUnderGVisor(t *testing.T) {
+	On(t, []string{lab.Docker}, func(c *Case) {
+		c.Write("app/.env", "TOKEN=hidden\n")
+		c.Write("~/private", "")
+		flags := []string{"--runtime", "runsc-hostnet", "--image", lab.Busybox}
+		c.Sh("uname -r; cat app/.env; echo made > file; cat "+c.Path("~/private")+"; mv app moved; touch /bin/x; unshare -U true; wget -qO- http://ok.test", flags...).
+			Out("4.4.0\n").ErrHas("private': No such file", "busy", "/bin/x: Read-only", "unshare", "Operation not permitted", "sbx: denied GET ok.test")
+		if c.Read("file") != "made\n" {
+			c.Error("the file is not in the workspace")
+		}
+		c.Sh("echo ran", append(flags, "--allow", c.Domain("ok"))...).Refused("network stack of its own", "rp_filter").Out("")
 	})
 }

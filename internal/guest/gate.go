@@ -32,10 +32,11 @@ func (g *guest) openGate() (closeGate func(), err error) {
 		return net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(addr))
 	}
 	queries, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(wire.DNSAddress)))
-	if err != nil {
+	if err == nil {
+		go func() { _ = gate.ServeDNS(queries, listen) }()
+	} else if local.Via != "" { // Some runtimes keep port 53, and with no rules no name resolves anyway.
 		return nil, fmt.Errorf("start the DNS stub: %w", err)
 	}
-	go func() { _ = gate.ServeDNS(queries, listen) }()
 	if local.Via == "" {
 		proxy, err := listen(netip.MustParseAddrPort(wire.ProxyAddress))
 		if err != nil {

@@ -107,10 +107,10 @@ type spec struct {
 
 	user   runtime.User
 	groups []string
-	// asCaller says that user must be the caller on the host.
-	asCaller bool
-	// installs gives a writable root, and the capabilities of a package manager.
-	installs bool
+	// asCaller says that user numbers must mean what they do on the host.
+	asCaller     bool
+	writableRoot bool
+	capabilities []string
 	// selfFiltered says that the first process installs a seccomp filter before
 	// any code of the image runs, so the daemon's would only differ from native.
 	selfFiltered bool
@@ -147,13 +147,6 @@ const cpuPeriod = 100_000 // microseconds
 func (s spec) cpuQuota() int64 { return max(1000, int64(s.cpus*cpuPeriod)) }
 
 func (s spec) userName() string { return fmt.Sprintf("%d:%d", s.user.UID, s.user.GID) }
-
-func (s spec) capabilities() []string {
-	if !s.installs {
-		return nil
-	}
-	return []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETFCAP", "SETGID", "SETUID"}
-}
 
 // networkSpec describes a bridge. On an internal one the host has no address.
 type networkSpec struct {

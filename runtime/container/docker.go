@@ -122,7 +122,7 @@ func dockerConfig(f facts, s spec) (*container.Config, *container.HostConfig) {
 	}
 	host := &container.HostConfig{
 		Runtime: s.runtime, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
-		ReadonlyRootfs: !s.installs, CapDrop: []string{"ALL"}, CapAdd: s.capabilities(), GroupAdd: s.groups,
+		ReadonlyRootfs: !s.writableRoot, CapDrop: []string{"ALL"}, CapAdd: s.capabilities, GroupAdd: s.groups,
 		SecurityOpt: []string{"no-new-privileges", "label=disable"},
 		IpcMode:     container.IPCModePrivate, ShmSize: f.RAM / 2, Sysctls: s.sysctls,
 		Resources: container.Resources{Memory: s.memory, MemorySwap: s.memory},

@@ -5,9 +5,14 @@ package container
 import (
 	"context"
 	"errors"
+	"net/netip"
 )
 
 func blocksNewSockets() bool { return false }
+
+func hostHearsBridges() bool { return false }
+
+func allowOnly(netip.Addr) error { return errors.ErrUnsupported }
 
 func kernelRelease() string { return "not Linux" }
 

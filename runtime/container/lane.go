@@ -96,7 +96,7 @@ func (r *run) holdNamespace(ctx context.Context) (string, error) {
 	l := r.lane
 	if l.holder == nil {
 		s := r.helperSpec(nameOf(l.owner, "namespace"), []attachment{{network: l.inner}})
-		s.sysctls = sandboxSysctls()
+		s.sysctls = r.sandboxSysctls()
 		// Otherwise one execution's closed connections would hold ports against the next.
 		s.sysctls["net.ipv4.tcp_max_tw_buckets"] = "0"
 		// Only containers of one user namespace can share a network.
@@ -104,6 +104,9 @@ func (r *run) holdNamespace(ctx context.Context) (string, error) {
 		var err error
 		if l.holder, err = r.launch(ctx, l.owner, s, io.Discard); err != nil {
 			return "", &runtime.UnavailableError{Err: err}
+		}
+		if err := r.isolate(ctx, l.owner, s); err != nil {
+			return "", err
 		}
 	}
 	return l.holder.name, nil

@@ -43,7 +43,7 @@ func (d *daemon) helperSpec(name string, networks []attachment) spec {
 func (r *run) startProxy(ctx context.Context, owner *state.Run, sandboxImage image, networks []attachment) (*proxy, error) {
 	s := r.helperSpec(nameOf(owner, "proxy"), networks)
 	// A new namespace takes this from the host, and the proxy must not be a router.
-	s.sysctls = sandboxSysctls()
+	s.sysctls = lowPorts()
 	s.sysctls["net.ipv4.ip_forward"] = "0"
 	if r.job.Plan.UserProxy != nil {
 		s.image, s.mounts = sandboxImage, []mount{{r.program, proxyimage.Dir, true}}

@@ -27,6 +27,9 @@ type order struct {
 	// Command, if set, is the user's own proxy, in place of a gate.
 	Command, Env []string
 	Dir          string
+
+	// AllowOnly, if set, asks only for a firewall that lets nothing else be reached.
+	AllowOnly netip.Addr
 }
 
 // ProxyMain serves orders until the host side goes, and returns the exit status.
@@ -60,6 +63,12 @@ func serveOrder(host *wire.Conn, encoded []byte) (stop func(), err error) {
 	}
 	if o.Command != nil {
 		return serveCommand(host, o)
+	}
+	if o.AllowOnly.IsValid() {
+		if err := allowOnly(o.AllowOnly); err != nil {
+			return nil, err
+		}
+		return func() {}, host.Send(wire.Message{Started: true})
 	}
 	link := hostLink{host, o.Rules.Forbidden}
 	gate, err := network.NewGate(o.Rules, network.Options{

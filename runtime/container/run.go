@@ -38,7 +38,7 @@ func (r *run) guestSpec(role string) spec {
 		command:      r.executable.Command(wire.GuestMode, wire.OverStdio),
 		selfFiltered: r.executable.Static() || r.image.own != nil,
 		mounts:       []mount{{r.program, proxyimage.Dir, true}},
-		sysctls:      sandboxSysctls(),
+		sysctls:      r.sandboxSysctls(),
 		memory:       policy.Memory, cpus: policy.CPUs,
 	}
 	if policy.PIDs > 0 {
@@ -48,11 +48,6 @@ func (r *run) guestSpec(role string) spec {
 		s.networks = []attachment{{network: r.lane.inner}}
 	}
 	return s
-}
-
-// sandboxSysctls let the guest listen for DNS and HTTPS without a capability.
-func sandboxSysctls() map[string]string {
-	return map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
 }
 
 // becomeCaller gives a container the caller's access to files.
@@ -102,7 +97,9 @@ func (r *run) execute(ctx context.Context, job *runtime.Job, s spec, start wire.
 	}
 	defer guest.Close()
 	job.Step("container started")
-
+	if err := r.isolate(ctx, job.Journal, s); err != nil {
+		return runtime.Outcome{}, err
+	}
 	outcome, err := r.supervise(ctx, job, guest, start, rules)
 	if err == nil && !outcome.Unconfirmed {
 		return outcome, nil

@@ -30,7 +30,8 @@ func (r *run) setUp(ctx context.Context) (runtime.Outcome, error) {
 		Journal: r.job.Journal, Record: r.job.Record, Step: r.job.Step,
 	}
 	s := r.guestSpec("setup")
-	s.installs, s.mounts = true, append(s.mounts, mount{clientFiles, runtime.OwnDir, true})
+	s.writableRoot, s.mounts = true, append(s.mounts, mount{clientFiles, runtime.OwnDir, true})
+	s.capabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETFCAP", "SETGID", "SETUID"} // a package manager's
 	s.addNameFiles(&plan)
 	start := job.Start(r.proxyURL(), false)
 	outcome, err := r.execute(ctx, job, s, start, plan.Gate)
