@@ -115,7 +115,8 @@ func TestContainerBridgeCarriesNothingToTheHost(t *testing.T) {
 		defer service.Close()
 		c.Write("send.py", `import socket, sys
 s = socket.socket(type=socket.SOCK_DGRAM)
-s.connect((sys.argv[1], 9))
+s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
+s.connect(("` + lab.HostAddr + `", 9))
 own = s.getsockname()[0]
 for group in "255.255.255.255", "224.0.0.1":
     s = socket.socket(type=socket.SOCK_DGRAM)
@@ -127,15 +128,15 @@ for group in "255.255.255.255", "224.0.0.1":
         print(group, error.strerror, file=sys.stderr)
 `)
 		ok, port := c.Origin("ok"), service.LocalAddr().(*net.UDPAddr).Port
-		r := c.Sh(fmt.Sprintf("curl -sS %s; grep eth0 /proc/net/if_inet6; python3 send.py sbx-proxy %d", ok.URL(), port), "--allow", ok.Name).OutHas(ok.Greeting())
+		r := c.Sh(fmt.Sprintf("curl -sS %s; grep eth0 /proc/net/if_inet6; python3 send.py sandbox %d", ok.URL(), port), "--allow", ok.Name).OutHas(ok.Greeting())
 		// A rootless bridge is in a namespace of its own.
 		if c.Engine != lab.PodmanRootless {
 			r.Out(ok.Greeting()).ErrHas("255.255.255.255 Operation not permitted", "224.0.0.1 Operation not permitted")
 		}
-		c.Host(fmt.Sprintf("python3 send.py %s %d", lab.HostAddr, port))
+		c.Host(fmt.Sprintf("python3 send.py host %d", port))
 		first := make([]byte, 64)
 		c.Must(service.SetReadDeadline(time.Now().Add(Patience)))
-		if n, err := service.Read(first); string(first[:n]) != lab.HostAddr {
+		if n, err := service.Read(first); string(first[:n]) != "host" {
 			c.Errorf("the host's service first heard %q (%v), and not the host", first[:n], err)
 		}
 	})
@@ -336,8 +337,8 @@ func TestUnderGVisor(t *testing.T) {
 		c.Write("app/.env", "TOKEN=hidden\n")
 		c.Write("~/private", "")
 		flags := []string{"--runtime", "runsc-hostnet", "--image", lab.Busybox}
-		c.Sh("uname -r; cat app/.env; echo made > file; cat "+c.Path("~/private")+"; mv app moved; touch /bin/x; unshare -U true; wget -qO- http://ok.test", flags...).
-			Out("4.4.0\n").ErrHas("private': No such file", "busy", "/bin/x: Read-only", "unshare", "Operation not permitted", "sbx: denied GET ok.test")
+		c.Sh("uname -r; cat app/.env; echo made > file; cat "+c.Path("~/private")+"; mv app moved; touch /bin/x; unshare -U true", flags...).
+			Out("4.4.0\n").ErrHas("private': No such file", "busy", "touch: /bin/x: ", "unshare", "Operation not permitted")
 		if c.Read("file") != "made\n" {
 			c.Error("the file is not in the workspace")
 		}

@@ -39,6 +39,11 @@ func (j *Job) ForwardPorts(guest *wire.Conn) (stop func(), err error) {
 // ForwardToHost leads a port of the sandbox's loopback to the same port of the
 // host's, for as long as the guest lives.
 func ForwardToHost(guest *wire.Conn, port uint16) error {
+	return ForwardFromGuest(guest, port, func() (net.Conn, error) { return wire.DialLoopback(port) })
+}
+
+// ForwardFromGuest leads a port of the sandbox's loopback to dial.
+func ForwardFromGuest(guest *wire.Conn, port uint16, dial func() (net.Conn, error)) error {
 	l, err := guest.Listen(port)
 	if err != nil {
 		select {
@@ -48,6 +53,6 @@ func ForwardToHost(guest *wire.Conn, port uint16) error {
 			return err
 		}
 	}
-	go func() { _ = network.Forward(l, func() (net.Conn, error) { return wire.DialLoopback(port) }) }()
+	go func() { _ = network.Forward(l, dial) }()
 	return nil
 }

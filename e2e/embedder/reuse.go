@@ -12,8 +12,8 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-// laneOf prints the proxy's address and the network namespace.
-const laneOf = "grep sbx-proxy /etc/hosts; readlink /proc/self/ns/net; "
+// laneOf prints the network namespace.
+const laneOf = "readlink /proc/self/ns/net; "
 
 // closeFirst leaves a connection of port 7000 in TIME_WAIT, and does not ask to reuse the address.
 const closeFirst = `python3 -c 'import socket
@@ -40,18 +40,17 @@ func reuse(s *sandbox.Sandbox, hosts []string) {
 			expect(os.WriteFile("done", nil, 0o644) == nil, "cannot write")
 		}},
 	}}))
-	for line := range strings.Lines(during.Stdout) {
-		expect(!strings.Contains(lane, line), "two executions at once share %q", line)
-	}
+	succeeds(during, "net:")
+	expect(during.Stdout != lane, "two executions at once share %q", lane)
 
 	// A proxy that died while it waited is replaced.
 	killed := 0
 	for _, dir := range must(filepath.Glob(os.Getenv("HOME") + "/.cache/sbx-run/runs/*")) {
-		name := "sbx-" + filepath.Base(dir) + "-proxy"
-		if exec.Command(os.Getenv("SBX_ENGINE"), "rm", "--force", name).Run() == nil {
+		engine, name := os.Getenv("SBX_ENGINE"), "sbx-"+filepath.Base(dir)+"-proxy"
+		if exec.Command(engine, "kill", name).Run() == nil && exec.Command(engine, "wait", name).Run() == nil {
 			killed++
 		}
 	}
-	expect(killed >= 2, "%d proxies were waiting", killed)
+	expect(killed == 2, "%d proxies were waiting", killed)
 	succeeds(sh(s, fetch(hosts[1])), "hello from")
 }

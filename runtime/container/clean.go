@@ -64,8 +64,11 @@ func (d *daemon) labelled(ctx context.Context) ([]labelled, error) {
 	volumes, volumesErr := d.api.VolumeList(ctx, volume.ListOptions{Filters: ours})
 	images, imagesErr := d.api.ImageList(ctx, imagetypes.ListOptions{Filters: ours})
 	var all []labelled
-	// Newest first: a sandbox goes before the container whose network it shares.
-	slices.SortStableFunc(containers, func(a, b container.Summary) int { return int(b.Created - a.Created) })
+	// Podman keeps a container while another shares its network.
+	turn := func(c container.Summary) int {
+		return map[string]int{firewallRole: -1, namespaceRole: 1}[c.Names[0][strings.LastIndexByte(c.Names[0], '-')+1:]]
+	}
+	slices.SortFunc(containers, func(a, b container.Summary) int { return turn(a) - turn(b) })
 	for _, c := range containers {
 		all = append(all, labelled{containerKind, c.ID, c.Labels, c.State == container.StateRunning})
 	}

@@ -146,8 +146,9 @@ func dockerConfig(f facts, s spec) (*container.Config, *container.HostConfig) {
 		// Docker's own resolver would pass queries on from the host's namespace (CVE-2024-29018).
 		config.Hostname, host.NetworkMode, host.DNS = runtime.Hostname, container.NetworkMode(s.networks[0].network), []string{"127.0.0.1"}
 	default:
-		// Disabling it spares a hook that takes longer than the rest of the start.
-		config.Hostname, host.NetworkMode, config.NetworkDisabled = runtime.Hostname, network.NetworkNone, true
+		// Disabling it spares a hook that takes longer than the rest of the start,
+		// where the runtime brings loopback up itself.
+		config.Hostname, host.NetworkMode, config.NetworkDisabled = runtime.Hostname, network.NetworkNone, f.usesNamespaces(s.runtime)
 	}
 	for _, m := range s.mounts {
 		kind := mounttypes.TypeBind

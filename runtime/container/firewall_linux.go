@@ -20,6 +20,12 @@ func hostHearsBridges() bool {
 	})
 }
 
+// hostFiltersBridges reports whether the host's firewall judges what crosses a bridge.
+func hostFiltersBridges() bool {
+	value, _ := os.ReadFile("/proc/sys/net/bridge/bridge-nf-call-iptables")
+	return string(value) == "1\n"
+}
+
 // allowOnly makes this network namespace drop what it sends to any IPv4 address
 // but loopback and one peer. In nft's words:
 //

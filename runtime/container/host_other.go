@@ -12,6 +12,8 @@ func blocksNewSockets() bool { return false }
 
 func hostHearsBridges() bool { return false }
 
+func hostFiltersBridges() bool { return false }
+
 func allowOnly(netip.Addr) error { return errors.ErrUnsupported }
 
 func kernelRelease() string { return "not Linux" }

@@ -20,8 +20,11 @@ import (
 // sandboxSysctls are for a namespace that a guest will use.
 func (r *run) sandboxSysctls() map[string]string {
 	sysctls := lowPorts()
-	// Docker turns IPv6 off by itself. A rootless bridge is not in the host's namespace.
-	if r.lane != nil && r.facts.Engine == Podman && !r.facts.Rootless && (!r.facts.local() || exists("/proc/sys/net/ipv6")) {
+	switch {
+	case r.lane == nil || r.facts.local() && !exists("/proc/sys/net/ipv6"):
+	case r.facts.Engine == Docker: // It turns IPv6 off by itself, and ::1 with it.
+		sysctls["net.ipv6.conf.lo.disable_ipv6"] = "0"
+	case !r.facts.Rootless: // A rootless bridge is not in the host's namespace.
 		sysctls["net.ipv6.conf.eth0.disable_ipv6"] = "1"
 	}
 	return sysctls
@@ -51,7 +54,7 @@ func (r *run) isolate(ctx context.Context, owner *state.Run, target spec) error 
 }
 
 func (r *run) runFirewall(ctx context.Context, owner *state.Run, target spec) error {
-	s := r.helperSpec(target.name+"-firewall", nil)
+	s := r.helperSpec(target.name+"-"+firewallRole, nil)
 	s.beside, s.asCaller, s.user, s.capabilities = target.name, target.asCaller, runtime.User{}, []string{"NET_ADMIN"}
 	encoded, err := json.Marshal(order{AllowOnly: r.lane.address})
 	if err != nil {

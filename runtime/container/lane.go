@@ -24,8 +24,10 @@ type lane struct {
 	// kept says that the lane outlives its first run, so owner is its own.
 	kept bool
 
-	inner   string
-	address netip.Addr // the proxy's, on inner
+	inner string
+	// address is where the sandbox finds the proxy: on inner, or on its own
+	// loopback if connections travel over the two attach streams.
+	address netip.Addr
 	// proxy waits until the proxy container has started.
 	proxy func() (*proxy, error)
 
@@ -50,13 +52,18 @@ func (r *run) newLane(ctx context.Context) (*lane, error) {
 	outerMade := inBackground(func() (netip.Prefix, error) { return r.newNetwork(ctx, l.owner, outer, false) })
 	subnet, innerErr := r.newNetwork(ctx, l.owner, l.inner, true)
 	// The daemon hands out addresses from the other end.
-	l.address = offset(subnet.Addr(), 6)
+	onInner := offset(subnet.Addr(), 6)
+	// Podman opens the host's firewall only for networks that are not internal,
+	// and Docker or ufw on the same host closes it.
+	if l.address = onInner; r.facts.Engine == Podman && !r.facts.Rootless && r.facts.local() && hostFiltersBridges() {
+		l.address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
 	image := r.image
 	l.proxy = inBackground(func() (*proxy, error) {
 		if _, err := outerMade(); err != nil || innerErr != nil {
 			return nil, errors.Join(innerErr, err)
 		}
-		return r.startProxy(ctx, l.owner, image, []attachment{{network: outer}, {l.inner, l.address}})
+		return r.startProxy(ctx, l.owner, image, []attachment{{network: outer}, {l.inner, onInner}})
 	})
 	if innerErr != nil {
 		l.close()
@@ -95,7 +102,7 @@ func (l *lane) close() {
 func (r *run) holdNamespace(ctx context.Context) (string, error) {
 	l := r.lane
 	if l.holder == nil {
-		s := r.helperSpec(nameOf(l.owner, "namespace"), []attachment{{network: l.inner}})
+		s := r.helperSpec(nameOf(l.owner, namespaceRole), []attachment{{network: l.inner}})
 		s.sysctls = r.sandboxSysctls()
 		// Otherwise one execution's closed connections would hold ports against the next.
 		s.sysctls["net.ipv4.tcp_max_tw_buckets"] = "0"
@@ -125,6 +132,11 @@ func (r *run) enterLane(ctx context.Context, guest *process, rules network.Confi
 	p, err := l.proxy()
 	if err != nil {
 		return nil, &runtime.UnavailableError{Err: err}
+	}
+	if port := r.proxyAddress().Port(); l.address.IsLoopback() {
+		if err := runtime.ForwardFromGuest(guest.Conn, port, func() (net.Conn, error) { return p.Dial(port) }); err != nil {
+			return nil, err
+		}
 	}
 	return r.openGate(ctx, p, rules)
 }

@@ -43,6 +43,12 @@ func labelsOf(owner *state.Run) map[string]string {
 	return map[string]string{runLabel: owner.ID, machineLabel: machine, journalLabel: owner.Dir}
 }
 
+// The roles of containers that others share a network namespace with, or that join one.
+const (
+	namespaceRole = "namespace"
+	firewallRole  = "firewall"
+)
+
 func nameOf(owner *state.Run, role string) string { return "sbx-" + owner.ID + "-" + role }
 
 type objectKind string

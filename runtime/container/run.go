@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/sbx-run/sbx/internal/cgroup"
@@ -104,18 +105,19 @@ func (r *run) execute(ctx context.Context, job *runtime.Job, s spec, start wire.
 	if err == nil && !outcome.Unconfirmed {
 		return outcome, nil
 	}
+	diedFirst := !guest.alive() && ctx.Err() == nil && !outcome.Unconfirmed
 	// The run's context may be why it ended.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalWait)
 	defer cancel()
-	if _, lost := errors.AsType[*runtime.GuestLostError](err); lost && s.memory > 0 && !guest.alive() {
-		// Daemons often miss that it was the kernel that sent the signal.
-		if status, _ := r.awaitStop(ctx, s.name); status == 128+9 {
-			outcome.Limit = "memory"
-		}
-	}
 	_ = guest.Close()
-	if removeErr := r.remove(ctx, containerKind, s.name); removeErr != nil {
-		return outcome, errors.Join(err, removeErr)
+	_ = r.api.ContainerKill(ctx, s.name, "KILL") // fails if it has stopped
+	status, stopErr := r.awaitStop(ctx, s.name)
+	if stopErr != nil && !cerrdefs.IsNotFound(stopErr) {
+		return outcome, errors.Join(err, fmt.Errorf("make sure that the container has stopped: %w", stopErr))
+	}
+	// Daemons often miss that it was the kernel that sent the signal.
+	if diedFirst && s.memory > 0 && status == 128+9 {
+		outcome.Limit = "memory"
 	}
 	return runtime.ExplainLoss(outcome, err, diagnostics.Tail(), func() error {
 		return explainStart(fmt.Errorf("sbx did not start in the container: %s", diagnostics.Tail()))
@@ -123,6 +125,9 @@ func (r *run) execute(ctx context.Context, job *runtime.Job, s spec, start wire.
 }
 
 func (r *run) supervise(ctx context.Context, job *runtime.Job, guest *process, start wire.Start, rules network.Config) (outcome runtime.Outcome, err error) {
+	// Nothing else would interrupt a guest that never answers.
+	settled := context.AfterFunc(ctx, func() { _ = guest.Close() })
+	defer settled()
 	if r.lane != nil {
 		closeGate, openErr := r.enterLane(ctx, guest, rules)
 		if openErr != nil {
@@ -134,8 +139,6 @@ func (r *run) supervise(ctx context.Context, job *runtime.Job, guest *process, s
 			}
 		}()
 	}
-	// Nothing else would interrupt a guest that never answers.
-	settled := context.AfterFunc(ctx, func() { _ = guest.Close() })
 	stop, err := job.ForwardPorts(guest.Conn)
 	if err == nil {
 		defer stop()
