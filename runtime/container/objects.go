@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -116,7 +117,8 @@ func (c connection) remove(ctx context.Context, kind objectKind, name string) er
 		case imageKind:
 			_, err = c.api.ImageRemove(ctx, name, imagetypes.RemoveOptions{})
 		}
-		if err == nil || cerrdefs.IsNotFound(err) {
+		// Podman looks through all containers first, and gives up if one of those goes meanwhile.
+		if err == nil || cerrdefs.IsNotFound(err) && (kind == containerKind || !strings.Contains(err.Error(), "no such container")) {
 			return nil
 		}
 		if _, down := c.api.Ping(ctx); down != nil || time.Now().After(giveUp) {
