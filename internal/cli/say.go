@@ -20,7 +20,7 @@ func say(format string, args ...any) {
 }
 
 // notices takes whole lines of sbx's own.
-var notices io.Writer = inert{os.Stderr}
+var notices = inert{os.Stderr}
 
 // inert keeps names in lines from being read as commands by a CI runner.
 type inert struct{ io.Writer }

@@ -43,7 +43,7 @@ func (r Report) Markdown(command []string) string {
 	allowed := table(r.Destinations, r.DestinationsLeftOut, "Allowed | Times | By", func(d Destination) []string {
 		return []string{code(network.Event{Host: d.Host, Port: d.Port}.Target()), fmt.Sprint(d.Count), code(cmp.Or(d.Source, d.Rule))}
 	}) + table(slices.Sorted(maps.Keys(r.Registries)), 0, "Preset | Registry", func(preset string) []string {
-		return []string{code(preset), code(strings.Join(r.Registries[preset], " "))}
+		return []string{code("@" + preset), code(strings.Join(r.Registries[preset], " "))}
 	})
 	if allowed != "" {
 		fmt.Fprintf(&page, "<details><summary>Destinations allowed: %d</summary>\n\n%s</details>\n\n", len(r.Destinations), allowed)
