@@ -89,6 +89,7 @@ func TestExport(t *testing.T) {
 		c.Write("~/private", "version="+runnerCredential)
 		j.step(`sbx run --export version -- sh -c 'ln -sf "$0" "$GITHUB_OUTPUT"' ~/private`).harmless().outputsAre(nil).OK()
 		j.step(`sbx run --export version -- sh -c 'echo "version<<END" >"$GITHUB_OUTPUT"'`).outputsAre(nil).Refused("line 1", "no end")
+		j.step(`sbx run --export version -- sh -c 'echo "version<<END" >"$GITHUB_OUTPUT"; exit 3'`).outputsAre(nil).Exit(3).ErrHas("ignored what the command wrote to $GITHUB_OUTPUT")
 
 		const write = `echo version=7 >>"$GITHUB_OUTPUT"`
 		c.Sh(write, "--export", "version").Refused("--export", "--report")

@@ -43,6 +43,7 @@ func TestNoWorkflowCommandTakesEffect(t *testing.T) {
 		"logged-step":     "exec > >(tee log); sbx run -- ./shout",
 		"printed-later":   "{ sbx run -- ./shout; } >log 2>&1; cat log; cat log >&2",
 		"nested":          `env -u GITHUB_ENV sh -c 'sbx run -- ./shout | cat'`,
+		"orphaned":        `(sh -c 'until [ -e go ]; do sleep 0.01; done; sbx run -- ./shout | cat; touch done' &); touch go; until [ -e done ]; do sleep 0.05; done`,
 		"under-sudo":      `env -i SUDO_USER=tester PATH="$PATH" HOME="$HOME" sbx run -- ./shout`,
 		"exec":            "sbx exec -- ./shout",
 		"exec-json":       "sbx exec --json -- ./shout",

@@ -10,6 +10,7 @@ import (
 	"github.com/sbx-run/sbx/internal/github"
 	"github.com/sbx-run/sbx/internal/hint"
 	"github.com/sbx-run/sbx/internal/report"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // standInFiles takes the runner's files from the command, and returns the
@@ -34,15 +35,16 @@ func (s *session) standInFiles() ([]string, error) {
 
 // passOutputs hands the declared outputs to the runner and to exported, and
 // says what it drops.
-func (s *session) passOutputs(collected map[string][]byte, exported map[string]string) error {
+func (s *session) passOutputs(result sandbox.Result, exported map[string]string) error {
 	var ignored []string
 	for _, variable := range github.FileVariables() {
-		if len(collected[variable]) > 0 && variable != github.OutputVariable {
+		if len(result.Collected[variable]) > 0 && variable != github.OutputVariable {
 			ignored = append(ignored, "$"+variable)
 		}
 	}
-	values, others, err := github.SelectOutputs(collected[github.OutputVariable], s.exports)
-	if err != nil && len(s.exports) > 0 {
+	values, others, err := github.SelectOutputs(result.Collected[github.OutputVariable], s.exports)
+	// A command that failed may have been cut off in mid-line, and keeps its own status.
+	if err != nil && len(s.exports) > 0 && result.ExitCode == 0 {
 		return err
 	} else if err != nil {
 		ignored = append(ignored, "$"+github.OutputVariable)

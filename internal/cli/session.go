@@ -66,7 +66,7 @@ func runSession(c *cli.Context, prepare func(*sandbox.Config) error, execute exe
 	r := report.New(result, s.presetFinder())
 	explain(result, r, s.config.Policy, err == nil)
 	if err == nil {
-		err = s.passOutputs(result.Collected, r.Exports)
+		err = s.passOutputs(result, r.Exports)
 	}
 	switch {
 	case err != nil:

@@ -61,7 +61,18 @@ var lineage = sync.OnceValue(func() []process {
 			inStep = len(all)
 		}
 	}
-	return all[:inStep]
+	all = all[:inStep]
+	// A process in the background may have lost its parent.
+	if all[inStep-1].parent() != 0 && os.Getenv("GITHUB_ENV") != "" {
+		entries, _ := os.ReadDir("/proc")
+		for _, entry := range entries {
+			pid, _ := strconv.Atoi(entry.Name())
+			if p := process(pid); p.inStep() && (p.parent() == 0 || p.parent().isWorker()) {
+				return append(all, p)
+			}
+		}
+	}
+	return all
 })
 
 func firstInStep() process { return lineage()[len(lineage())-1] }
