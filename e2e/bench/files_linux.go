@@ -25,15 +25,15 @@ func fileRows() []row {
 			},
 			targets: []target{{name: "rm -rf"}},
 		},
-		buildRow("build/cpu", "Compiling Go's net/http with a cold cache", func(b *bench) string {
+		buildRow("build/cpu", "Compiling Go's net/http and go/types with a cold cache", func(b *bench) string {
 			if b.quick {
 				return "GOCACHE=$PWD/out go build unicode/utf8"
 			}
-			return "GOCACHE=$PWD/out go build net/http"
+			return "GOCACHE=$PWD/out go build net/http go/types"
 		}),
-		buildRow("build/files", "Copying, searching and removing 100,000 files", func(b *bench) string {
+		buildRow("build/files", "Copying, searching and removing 200,000 files", func(b *bench) string {
 			b.wall(loadName, "files", b.count(10_000), "src")
-			return "for i in $(seq 10); do cp -r src out; grep -r needle out || true; tar c out | cksum; rm -r out; done"
+			return "for i in $(seq 20); do cp -r src out; grep -r needle out || true; tar c out | cksum; rm -r out; done"
 		}),
 	}
 }

@@ -35,7 +35,7 @@ func (t traffic) rows() []row {
 		}
 	}
 	return []row{
-		{name: t.name + "bulk", work: "1 GiB, " + t.work, engine: t.engine, unit: throughput, runs: 5, contenders: contenders("bulk", gibibyte), targets: t.bulk},
+		{name: t.name + "bulk", work: "1 GiB, " + t.work, engine: t.engine, unit: throughput, runs: 5, contenders: contenders("bulk", gibibyte), targets: t.bulk, nativeBounds: true},
 		{name: t.name + "many", work: "1 KiB each, 16 at a time, " + t.work, engine: t.engine, unit: rate, runs: 5, contenders: contenders("many", 4000), targets: t.many},
 	}
 }

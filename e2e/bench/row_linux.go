@@ -27,6 +27,8 @@ type row struct {
 	// contenders sets the work up. The first that it returns is sbx.
 	contenders func(*bench) []contender
 	targets    []target
+	// nativeBounds says that other engines get only the ratios.
+	nativeBounds bool
 }
 
 type contender struct {
@@ -102,6 +104,12 @@ func (r row) measure(l *lab.Lab, s settings, engine string) (cells string, err e
 		others = append(others, c.name+" "+r.unit.format(medians[c.name]))
 	}
 	own := medians[contenders[0].name]
+	if s.quick || r.nativeBounds && engine != lab.Native {
+		r.targets = slices.Clone(r.targets)
+		for i, t := range r.targets {
+			r.targets[i] = target{name: t.name}
+		}
+	}
 	return r.unit.format(own) + " | " + strings.Join(others[1:], "; ") + " | " + r.judge(own, medians), nil
 }
 

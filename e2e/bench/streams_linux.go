@@ -25,7 +25,7 @@ func streamRows() []row {
 		piped("stream/stdin", "1 GB through standard input", loadName+` send $0 | "$@"`, "receive"),
 		piped("stream/stdout", "1 GB through standard output", toReceiver, "send"),
 		{
-			name: "stream/terminal", work: "1 GB to a terminal", unit: throughput, runs: 3, long: true,
+			name: "stream/terminal", work: "1 GB to a terminal", unit: throughput, runs: 1, long: true,
 			contenders: func(b *bench) []contender {
 				// The peers hand the caller's terminal to the command. script, like sbx, makes a second one.
 				script := wrapper{"script", []string{"sh", "-c", `exec script -qec "$*" /dev/null`, "sh"}}
