@@ -300,6 +300,23 @@ func TestDockerIsFoundAsItsCommandFindsIt(t *testing.T) {
 	})
 }
 
+func TestRootlessDocker(t *testing.T) {
+	On(t, []string{lab.Docker}, func(c *Case) {
+		// Outside /run, of which the daemon has a copy, and short enough for its sockets.
+		dir, err := os.MkdirTemp(lab.Dir, "own-")
+		c.Must(cmp.Or(err, c.own(dir)))
+		daemon := c.Program("rootlesskit", "--net=slirp4netns", "--copy-up=/etc", "--copy-up=/run", "--propagation=rslave", "sh", "-c",
+			"rm -f /run/docker /run/containerd /run/xtables.lock; exec dockerd --rootless --storage-driver=vfs").
+			With("XDG_RUNTIME_DIR="+dir, "XDG_DATA_HOME="+dir).Start().Await("API listen on")
+		c.Setenv("DOCKER_HOST", "unix://"+dir+"/docker.sock")
+		ok := c.Origin("ok")
+		c.Sh("id -u; curl -sS -o page "+ok.URL(), "--allow", ok.Name).OK().Out("0\n")
+		c.Host("stat -c %U page; cat page").Out(lab.User + "\n" + ok.Greeting())
+		c.Host("while ls ~/.cache/sbx-run/runs | grep -q .; do sleep 0.1; done; docker ps --all --quiet").Out("")
+		daemon.Signal(syscall.SIGTERM).Wait()
+	})
+}
+
 func TestPodmanServiceIsStartedWhenNoneListens(t *testing.T) {
 	On(t, []string{lab.PodmanRootless}, func(c *Case) {
 		// A store of its own, since a store belongs to one runtime directory.

@@ -68,6 +68,7 @@ for purpose in "$@"; do
 		need /usr/lib/podman/netavark netavark
 		need /usr/lib/podman/aardvark-dns aardvark-dns
 		need runc runc
+		need rootlesskit rootlesskit
 		need runsc runsc
 		need catatonit catatonit
 		need slirp4netns slirp4netns

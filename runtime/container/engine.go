@@ -160,6 +160,8 @@ func (e *Engine) Run(ctx context.Context, job *runtime.Job) (outcome runtime.Out
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	// A container has a /sys of its own, and a rootless daemon's is not the host's.
+	job.Plan.Mounts = slices.DeleteFunc(job.Plan.Mounts, func(m runtime.Mount) bool { return m.Path == "/sys/devices/system/cpu" && !m.Staged })
 	r := &run{daemon: d, job: job, fail: fail}
 	if r.program, err = d.executable.Install(filepath.Join(job.Plan.StateRoot, programsDir)); err != nil {
 		return outcome, fmt.Errorf("copy sbx for the container: %w", err)

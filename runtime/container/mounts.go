@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"github.com/sbx-run/sbx/internal/hint"
@@ -15,6 +16,9 @@ import (
 // addMounts renders planned mounts, and undoes what a daemon would add to them.
 func (r *run) addMounts(s *spec, planned []runtime.Mount) error {
 	for _, m := range planned {
+		if m.Source == "/etc" && r.facts.Engine == Docker && r.facts.Rootless {
+			m.Source = linkToRealEtc(filepath.Join(r.job.Journal.Dir, s.name+"-etc"))
+		}
 		s.mounts = append(s.mounts, mount{m.Source, m.Path, m.ReadOnly})
 	}
 	// Where the host's are links, the daemon would put its own at their targets.
@@ -27,6 +31,18 @@ func (r *run) addMounts(s *spec, planned []runtime.Mount) error {
 		return s.sealVolumes(planned)
 	}
 	return nil
+}
+
+// linkToRealEtc returns a path by which rootless Docker reaches the host's /etc.
+// Its own is a copy, whose entries are links into the real one. If this fails,
+// the guest finds the copy and refuses.
+func linkToRealEtc(link string) string {
+	for _, dir := range []string{"/etc/pam.d", "/etc/security", "/etc/ssl"} {
+		if info, err := os.Lstat(dir); err == nil && info.IsDir() && os.Symlink(dir+"/..", link) == nil {
+			return link
+		}
+	}
+	return "/etc"
 }
 
 func (s *spec) addNameFiles(plan *runtime.Plan) {
@@ -104,7 +120,7 @@ func identifyByContent(checks []wire.Mount, planned []runtime.Mount) {
 	for i := range checks {
 		check := &checks[i]
 		check.Device, check.Inode = 0, 0
-		if m, _ := around(planned, check.Path); m.Dir && !m.Staged && !runtime.Within(m.Path, "/sys") {
+		if m, _ := around(planned, check.Path); m.Dir && !m.Staged {
 			check.Witness = witnessOf(m.Source)
 		}
 	}
