@@ -307,7 +307,7 @@ func TestRootlessDocker(t *testing.T) {
 		c.Must(cmp.Or(err, c.own(dir)))
 		daemon := c.Program("rootlesskit", "--net=slirp4netns", "--copy-up=/etc", "--copy-up=/run", "--propagation=rslave", "sh", "-c",
 			"rm -f /run/docker /run/containerd /run/xtables.lock; exec dockerd --rootless --storage-driver=vfs").
-			With("XDG_RUNTIME_DIR="+dir, "XDG_DATA_HOME="+dir).Start().Await("API listen on")
+			With("XDG_RUNTIME_DIR="+dir, "XDG_DATA_HOME="+dir+"/data").Start().Await("API listen on")
 		c.Setenv("DOCKER_HOST", "unix://"+dir+"/docker.sock")
 		ok := c.Origin("ok")
 		c.Sh("id -u; curl -sS -o page "+ok.URL(), "--allow", ok.Name).OK().Out("0\n")

@@ -102,6 +102,7 @@ func (a *podmanAdapter) describe(ctx context.Context) (f facts, err error) {
 	}
 	sum := sha256.Sum256([]byte(a.identity))
 	file := filepath.Join(root, fmt.Sprintf("%s%x", podmanFactsFile, sum[:8]))
+	defer state.TakeTurn(ctx, Podman)()
 	if readJSON(file, &f) == nil && f.Engine != "" {
 		return f, nil
 	}

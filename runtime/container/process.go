@@ -81,20 +81,22 @@ func (d *daemon) createOwned(ctx context.Context, owner *state.Run, s spec) erro
 	return d.create(ctx, owner, containerKind, s.name, func() error {
 		err := d.createContainer(ctx, d.facts, s)
 		// Asking for an image first would cost every run a request. Podman may
-		// fail one of two loads at once.
-		for tries := 0; err != nil && s.image.own != nil && tries < 3 && !d.has(ctx, containerKind, s.name); tries++ {
-			if !d.has(ctx, imageKind, s.image.id) {
-				if err = d.load(ctx, s.image); err != nil {
-					continue
-				}
+		// fail one of two users' loads at once.
+		for tries := 0; err != nil && s.image.own != nil && tries < 3 && ctx.Err() == nil && !d.has(ctx, containerKind, s.name); tries++ {
+			if err = d.load(ctx, s.image); err == nil {
+				err = d.createContainer(ctx, d.facts, s)
 			}
-			err = d.createContainer(ctx, d.facts, s)
 		}
 		return err
 	})
 }
 
+// load gives the daemon one of sbx's own images, unless it has that.
 func (d *daemon) load(ctx context.Context, i image) error {
+	defer state.TakeTurn(ctx, "images")()
+	if d.has(ctx, imageKind, i.id) {
+		return nil
+	}
 	archive, err := i.own.Archive()
 	if err != nil {
 		return err
