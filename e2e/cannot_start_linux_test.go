@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sbx-run/sbx/e2e/lab"
@@ -103,5 +104,14 @@ func TestNativeInsideAContainer(t *testing.T) {
 		for i, setting := range needed {
 			run("0", slices.Delete(slices.Clone(needed), i, i+1)...).Refused(setting).Out("")
 		}
+	})
+}
+
+func TestSignalEndsAStartThatHangs(t *testing.T) {
+	Native(t, func(c *Case) {
+		// Like bubblewrap on a dead network mount, this one names a child that never becomes the guest.
+		c.Write("~/bin/bwrap", "#!/bin/sh\n/bin/sleep 600 & echo \"{\\\"child-pid\\\": $!}\" >&9; wait\n")
+		c.Setenv("PATH", c.Path("~/bin")+":/usr/bin:/bin")
+		c.Script("true", "--debug").Start().Await("bubblewrap started").Signal(syscall.SIGTERM).Wait().Exit(143)
 	})
 }

@@ -19,11 +19,16 @@ const (
 
 // arguments renders a staged plan. Neither the command nor its environment is
 // among them: those travel on the wire.
-func arguments(plan *runtime.Plan, executable string) []string {
+func arguments(plan *runtime.Plan, executable string, root bool) []string {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
 		"--hostname", runtime.Hostname, "--cap-drop", "ALL", "--as-pid-1", "--info-fd", strconv.Itoa(fileInfo),
 		"--proc", "/proc", "--dev", "/dev", "--ro-bind", executable, guestPath,
+	}
+	if root {
+		// Root needs no capability to write the host's settings in /proc/sys, and
+		// bubblewrap takes that directory's mode to mean that nobody can.
+		args = append(args, "--remount-ro", "/proc")
 	}
 	for _, link := range plan.RootLinks {
 		args = append(args, "--symlink", link.Target, link.Path)

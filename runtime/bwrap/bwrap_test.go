@@ -17,7 +17,7 @@ func TestArguments(t *testing.T) {
 			{Mount: wire.Mount{Path: "/my work"}, Source: "/my work"},
 			{Mount: wire.Mount{Path: "/my work/.env", ReadOnly: true}, Source: "/state/1"},
 		},
-	}, "/opt/sbx"), "|")
+	}, "/opt/sbx", false), "|")
 	for _, want := range []string{
 		"--unshare-user|--unshare-pid|--unshare-net|--unshare-ipc|", "|--cap-drop|ALL|", "|--ro-bind|/opt/sbx|/.sbx|", "|--symlink|usr/bin|/bin|",
 		"|--bind|/my work|/my work|--ro-bind|/state/1|/my work/.env|--remount-ro|/|",

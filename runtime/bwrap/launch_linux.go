@@ -41,7 +41,7 @@ func launch(program string, job *runtime.Job, start wire.Start) (*sandbox, error
 	defer bwrapInfo.Close()
 
 	s := &sandbox{sockets: &borrower{guest: socketsEnd}, info: info}
-	s.bwrap = exec.Command(program, arguments(job.Plan, executable)...)
+	s.bwrap = exec.Command(program, arguments(job.Plan, executable, os.Geteuid() == 0)...)
 	s.bwrap.Env = []string{"GOMAXPROCS=2"}
 	s.bwrap.Dir, s.bwrap.Stderr = "/", &s.output
 	// bubblewrap holds both ends of its info pipe. With no reader, as when sbx is
@@ -77,6 +77,7 @@ func launch(program string, job *runtime.Job, start wire.Start) (*sandbox, error
 // waiting while the kernel takes its namespaces apart.
 func (s *sandbox) release() {
 	s.hangUp()
+	_ = s.info.Close()
 	go func() { _ = s.bwrap.Wait() }()
 }
 
@@ -91,12 +92,13 @@ func (s *sandbox) kill() string {
 		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 	s.hangUp()
+	_ = s.info.Close()
 	_ = s.bwrap.Wait()
 	return s.output.String()
 }
 
+// hangUp leaves the info pipe to kill, which must end a child that is not the guest yet.
 func (s *sandbox) hangUp() {
 	_ = s.guest.Close()
 	_ = s.sockets.guest.Close()
-	_ = s.info.Close()
 }
