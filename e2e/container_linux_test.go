@@ -116,7 +116,7 @@ func TestContainerBridgeCarriesNothingToTheHost(t *testing.T) {
 		c.Write("send.py", `import socket, sys
 s = socket.socket(type=socket.SOCK_DGRAM)
 s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
-s.connect(("` + lab.HostAddr + `", 9))
+s.connect(("`+lab.HostAddr+`", 9))
 own = s.getsockname()[0]
 for group in "255.255.255.255", "224.0.0.1":
     s = socket.socket(type=socket.SOCK_DGRAM)

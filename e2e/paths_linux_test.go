@@ -38,6 +38,11 @@ func TestPlantedLinkRedirectsNoGrant(t *testing.T) {
 		for _, flag := range []string{"--read", "--write", "--home"} {
 			c.Sh("cat cache/key", flag, "cache").Refused("cache", "link").Lacks("PLANTED")
 		}
+		// A link that stays in the workspace would lift the protection of its target.
+		gitHost(c, "repo .; echo PLANTED > .env")
+		c.Sh("rmdir kept; ln -s .git/hooks kept; ln -s .env settings", "--home", "kept").OK()
+		c.Sh("touch .git/hooks/pre-commit", "--home", "kept").Refused("kept", "link")
+		c.Sh("cat .env", "--read", "settings").Refused("settings", "link").Lacks("PLANTED")
 	})
 }
 
@@ -112,5 +117,43 @@ func TestNewFilesBelongToTheCaller(t *testing.T) {
 			r.Check(len(r.Stdout) > 1, "a user name")
 		}
 		c.Host(`test -e d0/f; test -e ~/kept/f0; find . ~/kept ! -user $(id -u) -o ! -group $(id -g)`).Out("")
+	})
+}
+
+func TestKeptHomeInTheWorkspaceStaysWritable(t *testing.T) {
+	Each(t, func(c *Case) {
+		gitHost(c, "repo .")
+		for range 2 {
+			c.Sh(checks+`git config --global --add a.b c; echo A=1 >> ~/.env; repo ~/clone 2>/dev/null`, "--home", ".home").OK().Quiet()
+		}
+		c.Sh(`cat ~/.env; git -C ~/clone config core.fsmonitor evil`, "--home", ".home").OK().Out("A=1\nA=1\n").ErrHas("set aside", "clone/.git/config")
+	})
+}
+
+func TestHomeBehindALink(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Write("tools/tool", "#!/bin/sh\necho tool\n")
+		c.Write("~/settings", "shown\n")
+		home := "/srv/" + c.Domain("home")
+		c.Must(os.Symlink(c.Home, home))
+		c.Script("tool; cat ~/settings", "--read", home+"/settings").
+			With("HOME="+home, "PWD="+home+"/work", "PATH="+home+"/work/tools:/usr/bin:/bin").Run().OK().Out("tool\nshown\n")
+	})
+}
+
+func TestTempDirectoryThatIsALink(t *testing.T) {
+	Native(t, func(c *Case) {
+		// The case's own files may lie below /var, so the new /var gets the rest of the old.
+		const linked = `d=$(mktemp -d -p /run); chmod 755 $d; mkdir $d/lib; mount --rbind /var/lib $d/lib; ln -s /tmp $d/tmp; mount --rbind $d /var`
+		for _, profile := range []string{"strict-proxied", "restrictive-proxied"} {
+			onBrokenMachine(c, linked, "run", "--profile", profile, "--", "sh", "-c", "touch /var/tmp/mine; ls /tmp").Run().OK().OutHas("mine\n")
+		}
+	})
+}
+
+func TestExecutableInTheWorkspaceIsReadOnly(t *testing.T) {
+	Once(t, func(c *Case) {
+		c.Host("cp " + sbxPath() + " sbx")
+		c.Program(c.Path("sbx"), "run", "--", "sh", "-c", "cp sbx new && mv new sbx").Run().Fails("busy").ErrHas("run a copy")
 	})
 }

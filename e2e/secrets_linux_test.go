@@ -159,3 +159,59 @@ func TestSocketThatGoesDuringTheStartIsNoFailure(t *testing.T) {
 			Check(!c.Exists(socket) && c.Read("log") == "once\n", "the socket gone, and the command run once")
 	})
 }
+
+func TestRootCannotChangeKernelSettings(t *testing.T) {
+	EachUser(t, func(c *Case) {
+		c.Sh(`cd /proc/sys; find kernel/core_pattern vm/overcommit_memory -readable ! -writable`).OK().
+			Out("kernel/core_pattern\nvm/overcommit_memory\n")
+	})
+}
+
+func TestClosingAFolderDoesNotRevealItsCredentials(t *testing.T) {
+	Once(t, func(c *Case) {
+		c.Write("~/.cargo/credentials.toml", "PLANTED")
+		cargo := c.Path("~/.cargo")
+		c.Sh("chmod 0 "+cargo, "--write", cargo)
+		read := "chmod 700 " + cargo + "; cat " + cargo + "/credentials.toml"
+		c.Sh(read, "--write", cargo).Refused("credentials", cargo).Lacks("PLANTED")
+		c.Host("chmod 700 " + cargo)
+		c.Sh(read, "--write", cargo).OK().Out("")
+	})
+}
+
+func TestSecretServedThroughAPipeIsHidden(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Host("mkfifo .env plain")
+		c.Sh(checks + "test -p plain; blank .env").OK()
+	})
+}
+
+func TestCommitsRecordNoMask(t *testing.T) {
+	Each(t, func(c *Case) {
+		c.Write("~/.config/git/ignore", "*.swp")
+		gitHost(c, `repo .; mkdir 'a [b]'; echo A=1 | tee 'a [b]/.env' notes code; save
+			echo PLANTED | tee -a 'a [b]/.env' notes .env.local code.swp`)
+		c.Sh(checks+`echo more >> code; git commit -qam edit; touch new; save
+			is "$(git status --porcelain)" ""; is "$(git archive HEAD notes | tar xO)" A=1
+			cd /tmp; repo other; cd other; touch notes a.swp; is "$(git status --porcelain)" "?? notes"`,
+			"--write", ".git", "--hide", "notes").OK().Quiet().Lacks("PLANTED")
+		c.Host(`git diff --name-only HEAD~2 HEAD; git status --porcelain`).Out("code\nnew\n M \"a [b]/.env\"\n M notes\n?? .env.local\n")
+	})
+}
+
+func TestBreakingABareRepositoryDoesNotRevealItsToken(t *testing.T) {
+	Each(t, func(c *Case) {
+		gitHost(c, `repo .; git init -q --bare b.git; git -C b.git config http.extraheader PLANTED`)
+		c.Sh(checks+`git push -q b.git main; busy rm b.git/HEAD; rm -r b.git/objects b.git/refs`, "--write", "b.git").OK()
+		c.Sh("cat b.git/config").OK().OutHas("bare = true").Lacks("PLANTED")
+	})
+}
+
+func TestRemovingALinkDoesNotRevealWhatItHides(t *testing.T) {
+	Once(t, func(c *Case) {
+		c.Host("mkdir real; echo PLANTED > real/key; ln -s real conf")
+		for range 2 {
+			c.Sh(checks+"blank real/key; rm conf", "--hide", "conf/key").OK().Quiet()
+		}
+	})
+}

@@ -21,12 +21,15 @@ func linuxSystem(policy profiles.Policy) []string {
 }
 
 // hostHazards finds what a read-only mount does not make safe.
-func hostHazards(view View) []Entry {
-	if !view.Mounts {
+func (p *Plan) hostHazards(rules Table) []Entry {
+	if !p.View.Mounts {
 		return nil
 	}
-	hazards := hostSockets()
-	if os.Geteuid() == 0 && !view.Image {
+	// Nearly all sockets are in /run, which only a rule or the workspace can show.
+	hazards := hostSockets(func(path string) bool {
+		return !Within(path, "/run") || rules.At(path).Access >= Read || Within(path, p.Roots.Workspace)
+	})
+	if os.Geteuid() == 0 && !p.View.Image {
 		hazards = slices.Concat(hazards, rootOnly("/etc"), rootOnly("/usr/local/etc"))
 	}
 	return hazards
@@ -34,14 +37,12 @@ func hostHazards(view View) []Entry {
 
 // hostSockets lists the named Unix sockets of this network namespace, since
 // connect works through a read-only mount.
-func hostSockets() []Entry {
+func hostSockets(mayShow func(path string) bool) []Entry {
 	table, _ := os.ReadFile("/proc/net/unix")
 	var paths []string
 	for line := range strings.Lines(string(table)) {
 		if at := strings.Index(line, " /"); at >= 0 {
-			path := strings.TrimSuffix(line[at+1:], "\n")
-			// Nearly all are here, where no profile looks.
-			if !Within(path, "/run") {
+			if path := strings.TrimSuffix(line[at+1:], "\n"); mayShow(path) {
 				paths = append(paths, path)
 			}
 		}

@@ -163,7 +163,11 @@ func (m *mounter) makeMountPoint(mount Mount) {
 func (m *mounter) addLinks() {
 	p := m.plan
 	slices.SortFunc(p.Links, func(a, b Link) int { return strings.Compare(a.Path, b.Path) })
-	for _, link := range slices.Compact(p.Links) {
+	// Two sources may spell one link's target differently.
+	for _, link := range slices.CompactFunc(p.Links, func(a, b Link) bool { return a.Path == b.Path }) {
+		if Within(link.Path, "/dev") || Within(link.Path, "/proc") {
+			continue // the engine's own
+		}
 		if filepath.Dir(link.Path) == "/" {
 			p.RootLinks = append(p.RootLinks, link)
 			continue

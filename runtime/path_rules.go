@@ -57,11 +57,13 @@ func (p *Plan) userRules() (Table, error) {
 // userGrant checks one path that a flag grants, and returns its canonical form.
 func (p *Plan) userGrant(flag, named string, untrusted []string) (string, error) {
 	path, links, err := ResolvePath(named, untrusted...)
-	if err != nil {
-		// `permissive` names .git wherever it runs, and a forged one must only grant nothing.
-		if named == filepath.Join(p.Roots.Workspace, ".git") {
+	if named == filepath.Join(p.Roots.Workspace, ".git") {
+		// `permissive` names .git wherever it runs, and a forged one must only
+		// grant nothing. A link that stays inside is the user's: the sweep keeps no other.
+		if path, links, err = ResolvePath(named); err != nil || !Within(path, p.Roots.Workspace) {
 			return "", nil
 		}
+	} else if err != nil {
 		return "", err
 	}
 	p.Links = append(p.Links, links...)
@@ -92,6 +94,9 @@ func (p *Plan) userGrant(flag, named string, untrusted []string) (string, error)
 		p.Sockets = append(p.Sockets, path)
 	case info.Mode()&fs.ModeSocket != 0:
 		return "", hint.Errorf("grant it with --socket", "%s is a Unix socket", path)
+	}
+	if home := filepath.Clean(os.Getenv("HOME")); filepath.IsAbs(home) && Within(named, home) {
+		named = filepath.Join(p.Roots.Home, named[len(home):]) // a shell spells ~ with its links
 	}
 	if named != p.Roots.Home && Within(named, p.Roots.Home) && !Within(named, p.Roots.Workspace) {
 		p.homeLinks = append(p.homeLinks, named)

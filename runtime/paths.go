@@ -1,11 +1,13 @@
 package runtime
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/sbx-run/sbx/internal/hint"
 	"github.com/sbx-run/sbx/internal/toolchain"
 	"github.com/sbx-run/sbx/internal/workspace"
 )
@@ -24,7 +26,10 @@ func (p *Plan) resolvePaths() error {
 
 	options := workspace.Options{
 		Root: p.Roots.Workspace, Home: p.Roots.Home, Protect: own, Credentials: credentials, ReadHost: p.Policy.ReadHost,
-		Read: rules.pathsWith(Read), Write: rules.pathsWith(Write),
+		Read: rules.pathsWith(Read), Write: rules.pathsWith(Write), KeptHome: p.keptHome,
+	}
+	for _, named := range p.Policy.Hide {
+		options.Hide = append(options.Hide, p.Roots.Abs(named))
 	}
 	var survey *workspace.Survey
 	scanned := make(chan error, 1)
@@ -34,7 +39,7 @@ func (p *Plan) resolvePaths() error {
 		scanned <- err
 	}()
 	hazards := make(chan []Entry, 1)
-	go func() { hazards <- hostHazards(p.View) }()
+	go func() { hazards <- p.hostHazards(rules) }()
 
 	p.grantDefaults(rules, &credentials)
 	if err := <-scanned; err != nil {
@@ -55,7 +60,9 @@ func (p *Plan) resolvePaths() error {
 	}
 
 	for _, path := range credentials {
-		p.protect(rules, reachable(path), Entry{Why: "credentials"})
+		if err := p.hideCredential(rules, path); err != nil {
+			return err
+		}
 	}
 	for _, e := range <-hazards {
 		p.protect(rules, e.Path, e)
@@ -63,6 +70,9 @@ func (p *Plan) resolvePaths() error {
 	p.protectWorkspace(survey)
 	for _, path := range own {
 		p.protect(nil, path, Entry{Access: Read, Why: "one of sbx's own files"})
+	}
+	if self, err := os.Executable(); err == nil && Within(self, p.Roots.Workspace) {
+		p.Withheld.Executable = self
 	}
 	p.protect(nil, p.StateRoot, Entry{Why: "sbx's state directory"})
 	p.Paths = p.Paths.compact()
@@ -77,6 +87,10 @@ func (p *Plan) grantDefaults(rules Table, credentials *[]string) {
 		system, private = linuxSystem(p.Policy), linuxPrivate
 	}
 	for _, dir := range private {
+		// Hardened hosts make /var/tmp a link, and nothing can be mounted on one.
+		if target, links, err := followLinks(dir); err == nil && p.View.Mounts && !p.View.Image {
+			dir, p.Links = target, append(p.Links, links...)
+		}
 		p.Paths.set(Entry{Path: dir, Access: Private, Dir: true, Why: "the sandbox's own " + dir})
 	}
 	if !p.View.Image {
@@ -86,6 +100,7 @@ func (p *Plan) grantDefaults(rules Table, credentials *[]string) {
 				p.Links = append(p.Links, links...)
 			}
 		}
+		p.keepSpellings()
 	}
 	switch {
 	case !p.Policy.ReadHost:
@@ -113,6 +128,34 @@ func (p *Plan) grantDefaults(rules Table, credentials *[]string) {
 	if e, exists := describe(Entry{Path: p.Roots.Workspace, Access: Write, Why: "the workspace"}); exists {
 		p.Paths.set(e)
 	}
+}
+
+// keepSpellings keeps the links by which the caller's shell names the home
+// directory and the workspace. PATH, arguments and virtualenvs use those names.
+func (p *Plan) keepSpellings() {
+	for name, dir := range map[string]string{"HOME": p.Roots.Home, "PWD": p.Roots.Workspace} {
+		if spelt := os.Getenv(name); filepath.IsAbs(spelt) && !Within(spelt, dir) {
+			if target, links, err := followLinks(spelt); err == nil && Within(target, dir) {
+				p.Links = append(p.Links, links...)
+			}
+		}
+	}
+}
+
+// hideCredential refuses a folder that is closed to sbx, but that the command
+// could open again: an earlier run may have closed it for that purpose.
+func (p *Plan) hideCredential(rules Table, path string) error {
+	if _, err := os.Stat(path); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	canonical, _, err := followLinks(path)
+	if denied, ok := errors.AsType[*fs.PathError](err); ok {
+		if dir := filepath.Dir(denied.Path); p.Paths.At(dir).Access == Write && ownedByCaller(dir) {
+			return hint.Errorf("make it searchable again with chmod u+x", "cannot look for credentials to hide in %s: %w", dir, denied.Err)
+		}
+	}
+	p.protect(rules, canonical, Entry{Why: "credentials"})
+	return nil
 }
 
 // grant adds a default grant, unless a rule of the user's covers the path or
@@ -161,7 +204,7 @@ func reachable(path string) string {
 }
 
 func (p *Plan) protectWorkspace(survey *workspace.Survey) {
-	p.Baseline = survey.Baseline
+	p.Baseline, p.git = survey.Baseline, survey.Git
 	p.Withheld.RootPower = os.Geteuid() == 0 && !ownedByCaller(p.Roots.Workspace)
 	if survey.Enclosing != "" && p.Paths.At(filepath.Join(survey.Enclosing, ".git")).Access < Read {
 		p.Withheld.Repository = survey.Enclosing

@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -90,6 +91,7 @@ type Plan struct {
 	Sealed string
 
 	env       environment
+	git       workspace.Git
 	keptHome  string   // --home, canonical
 	homeLinks []string // paths under the real home that the user granted
 }
@@ -102,6 +104,8 @@ type Withheld struct {
 	Variables []string
 	// Repository is the repository around the workspace, if it is not visible.
 	Repository string
+	// Executable is sbx's own, if it lies in the workspace, where it is read-only.
+	Executable string
 	// RootPower says that root runs sbx in another user's workspace, which root
 	// without capabilities may not be able to write.
 	RootPower bool
@@ -153,7 +157,7 @@ func (p *Plan) Stage(runDir string) error {
 	}
 	if p.View.Mounts {
 		p.Temp = "/tmp"
-		return p.stageMounts(runDir)
+		return errors.Join(p.stageGitSettings(), p.stageMounts(runDir))
 	}
 	p.Temp = p.Inside("tmp")
 	p.Paths.set(Entry{Path: p.Scratch, Access: Write, Dir: true, Why: "the private home and temp directory"})

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"os"
@@ -87,19 +88,20 @@ func TestRefusedPaths(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer socket.Close()
-	resolve(t, req, profiles.Policy{Write: []string{"alias", "~/own", ".envrc"}, Sockets: []string{"~/s"}, Home: "~/new"})
+	resolve(t, req, profiles.Policy{Write: []string{"real", "~/own", ".envrc"}, Sockets: []string{"~/s"}, Home: "~/new"})
 	for why, policy := range map[string]profiles.Policy{
-		"work/out is a symbolic link":  {Write: []string{"out"}},
-		"shared/up is a symbolic link": {Write: []string{"~/shared"}, Read: []string{"~/shared/up"}},
-		"too many symbolic links":      {Read: []string{"~/loop"}},
-		"does not exist":               {Read: []string{"missing"}},
-		"real home":                    {Home: "~"},
-		"whole machine":                {Write: []string{"/"}},
-		"own /proc":                    {Read: []string{"/proc/1"}},
-		"own state":                    {Read: []string{"~/state"}},
-		"is a Unix socket":             {Read: []string{"~/s"}},
-		"not a Unix socket":            {Sockets: []string{"real"}},
-		"cannot be hidden":             {Hide: []string{"."}},
+		"work/out is a symbolic link":   {Write: []string{"out"}},
+		"work/alias is a symbolic link": {Home: "alias"},
+		"shared/up is a symbolic link":  {Write: []string{"~/shared"}, Read: []string{"~/shared/up"}},
+		"too many symbolic links":       {Read: []string{"~/loop"}},
+		"does not exist":                {Read: []string{"missing"}},
+		"real home":                     {Home: "~"},
+		"whole machine":                 {Write: []string{"/"}},
+		"own /proc":                     {Read: []string{"/proc/1"}},
+		"own state":                     {Read: []string{"~/state"}},
+		"is a Unix socket":              {Read: []string{"~/s"}},
+		"not a Unix socket":             {Sockets: []string{"real"}},
+		"cannot be hidden":              {Hide: []string{"."}},
 	} {
 		req.Policy = policy
 		if _, err := Resolve(t.Context(), req); err == nil || !strings.Contains(err.Error(), why) {
@@ -171,4 +173,22 @@ func TestSelfTestBelievesTheHostOverTheGuest(t *testing.T) {
 	judge("a forbidden connect")
 	report[1] = ""
 	judge("a forbidden read")
+}
+
+// Where Landlock restricts sockets, no run could tell whether they are masked too.
+func TestSocketsInAGrantedPartOfRunAreMasked(t *testing.T) {
+	dir, err := os.MkdirTemp(cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), "/run/lock"), "sbx")
+	if err != nil {
+		t.Skip("no place to write in /run:", err)
+	}
+	defer os.RemoveAll(dir)
+	socket, err := net.Listen("unix", dir+"/bus")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	paths := resolve(t, newHome(t), profiles.Policy{Read: []string{dir}}).Paths
+	if paths.At(dir).Access != Read || paths.At(dir+"/bus").Access != Hidden {
+		t.Errorf("want the folder shown and its socket hidden: %+v", paths)
+	}
 }

@@ -51,15 +51,15 @@ func splitRoot(path string) (root string, parts []string) {
 
 // ResolvePath returns the canonical form of an absolute path that the user
 // named, and the links on the way to it. It refuses a link that lies in one of
-// the untrusted directories and leads out of it: the code in there may have
-// planted it.
+// the untrusted directories: the code in there may have planted it, to lead
+// out of that directory or to a protected file in it.
 func ResolvePath(path string, untrusted ...string) (string, []Link, error) {
 	resolved, links, err := followLinks(path)
 	if err != nil {
 		return "", nil, err
 	}
 	for _, link := range links {
-		if slices.ContainsFunc(untrusted, func(dir string) bool { return Within(link.Path, dir) && !Within(resolved, dir) }) {
+		if slices.ContainsFunc(untrusted, func(dir string) bool { return Within(link.Path, dir) }) {
 			return "", nil, hint.Errorf(fmt.Sprintf("if you trust the link, name %s itself", resolved),
 				"%s is a symbolic link that a sandbox could have made, and leads to %s", link.Path, resolved)
 		}

@@ -40,15 +40,6 @@ func (p *Plan) stageStandIns() error {
 	return errors.Join(errs...)
 }
 
-func gitString(text string) string { return `"` + escapeAny(text, `\"`) + `"` }
-
-func escapeAny(text, special string) string {
-	for _, c := range special {
-		text = strings.ReplaceAll(text, string(c), `\`+string(c))
-	}
-	return text
-}
-
 // WithClientSettings points Node and the JVM, which ignore the proxy variables,
 // at a proxy on loopback. It also keeps the JVM from IPv4-mapped addresses,
 // which Seatbelt does not take for localhost.

@@ -116,6 +116,9 @@ func describeWithheld(w sandbox.Withheld) string {
 	if w.Repository != "" {
 		parts = append(parts, "the repository at "+w.Repository+" (make it the --workspace)")
 	}
+	if w.Executable != "" {
+		parts = append(parts, "write access to "+w.Executable+" (to rebuild sbx, run a copy from outside the workspace)")
+	}
 	if w.RootPower {
 		parts = append(parts, "root's power over the workspace, which another user owns (run sbx as that user, or chown it)")
 	}

@@ -256,6 +256,10 @@ func (d *discovery) grantVariables() {
 			d.Env[name] = d.Getenv(name)
 		}
 	}
+	// One in the workspace needs no grant, but installers go by the variable.
+	if d.resolve(d.Getenv("VIRTUAL_ENV")).tainted {
+		d.Env["VIRTUAL_ENV"] = d.Getenv("VIRTUAL_ENV")
+	}
 	// On hosted runners, links in /usr/bin lead into the tool cache.
 	if cache := d.resolve(d.Getenv("RUNNER_TOOL_CACHE")); cache.trusted() {
 		d.grantLayout(cache.path)

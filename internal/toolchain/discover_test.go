@@ -46,6 +46,12 @@ func TestDiscover(t *testing.T) {
 			[]string{"read ~/.cargo/bin", "read ~/.rustup", "RUSTUP_HOME=~/.rustup", "RUSTUP_TOOLCHAIN=beta"},
 		},
 		{
+			"uv's interpreters, for a virtualenv in the workspace",
+			[]string{"~/bin/uv", "~/.local/share/uv/python/", "~/.local/share/uv/credentials/", "~/work/.venv/bin/"},
+			"PATH=~/work/.venv/bin:~/bin VIRTUAL_ENV=~/work/.venv",
+			[]string{"read ~/.local/share/uv/python", "read ~/bin", "VIRTUAL_ENV=~/work/.venv"},
+		},
+		{
 			"a manager that is not on PATH",
 			[]string{"~/.rustup/toolchains/", "~/.pyenv/shims/"}, "PATH=^/none", nil,
 		},

@@ -25,7 +25,7 @@ var managers = []manager{
 	{roots: []string{"$SDKMAN_DIR", "~/.sdkman"}, parts: []string{"candidates"}},
 	{roots: []string{"$rvm_path", "~/.rvm"}, parts: []string{"rubies", "gems"}, pass: []string{"GEM_PATH"}},
 	{roots: []string{"$PIPX_HOME", "$XDG_DATA_HOME/pipx", "~/.local/share/pipx", "~/.local/pipx"}, parts: []string{"venvs", "shared"}},
-	{roots: []string{"$XDG_DATA_HOME/uv", "~/.local/share/uv", "$APPDATA/uv"}, parts: []string{"tools", "python"}},
+	{roots: []string{"$XDG_DATA_HOME/uv", "~/.local/share/uv", "$APPDATA/uv"}, parts: []string{"tools", "python"}, command: "uv"},
 	{roots: []string{"$BUN_INSTALL", "~/.bun"}, parts: []string{"bin", "install/global"}},
 	{roots: []string{"~/.local/share/claude"}, parts: []string{"versions"}},
 	{roots: []string{"$RUNNER_TOOL_CACHE", "$AGENT_TOOLSDIRECTORY", "/opt/hostedtoolcache"}},

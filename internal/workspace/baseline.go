@@ -29,6 +29,7 @@ const (
 	factHeld     factKind = "held"     // it was read-only; note: its inode
 	factLink     factKind = "link"     // a link to put back; note: its target
 	factRoute    factKind = "route"    // a protected path; note: where it led, if anywhere
+	factFolder   factKind = "folder"   // a folder that must still be there, if only empty
 	factTree     factKind = "tree"     // it held a .git
 	factGitDir   factKind = "gitdir"   // a git directory; note: its inode
 	factOpen     factKind = "open"     // a git directory that was writable

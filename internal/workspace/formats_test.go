@@ -2,6 +2,8 @@ package workspace
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -110,6 +112,17 @@ func TestNamesFold(t *testing.T) {
 	for name, want := range map[string]string{".GIT": ".git", ".g\u200cit": ".git", ".v\u017fcode": ".vscode", "HEAD": "head", "\u200c.git": ".git"} {
 		if got := fold(name); got != want || !mayMatter([]byte(name)) {
 			t.Errorf("%q folds to %q, want %q, or is overlooked", name, got, want)
+		}
+	}
+}
+
+func TestIndexCannotConfirmAGuessAtAToken(t *testing.T) {
+	const setting = "fund=false"
+	const text = setting + "//r.test/:_authToken=secret\n"
+	for content, shown := range map[string]bool{setting: true, text[:len(text)-4]: false} {
+		hash := sha256.Sum256(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))
+		if got := redactTracked(text, []blob{{string(hash[:]), len(content)}}); (got == content) != shown {
+			t.Errorf("with %q staged, the command reads %q", content, got)
 		}
 	}
 }

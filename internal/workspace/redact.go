@@ -105,6 +105,12 @@ func redactTracked(text string, staged []blob) string {
 		}
 	}
 	for _, cut := range cuts {
+		// A forged index could guess a token letter by letter, if a cut could fall inside one.
+		appended, _, _ := strings.Cut(text[cut:], "\n")
+		inLine := cut > 0 && text[cut-1] != '\n' && strings.TrimSpace(appended) != ""
+		if inLine && !credentialLine().MatchString(appended) {
+			continue
+		}
 		if isStaged(staged, text[:cut]) && strings.TrimSpace(redactSettings(text[cut:])) == "" {
 			return text[:cut]
 		}

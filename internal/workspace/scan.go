@@ -45,7 +45,12 @@ func Scan(o Options) (*Survey, error) {
 		protected: map[string]bool{}, shared: map[identity]Entry{},
 		repositories: map[string]repository{}, gitDirs: map[string]bool{},
 	}
-	found := walk{sample: smallWorkspace}.run(o.Root)
+	// What is in the sandbox's home is the sandbox's. Sweep takes a repository there for a new one.
+	before := walk{sample: smallWorkspace}
+	if o.KeptHome != o.Root {
+		before.except = o.KeptHome
+	}
+	found := before.run(o.Root)
 	enclosing := s.scanRepositories(&found)
 	for _, path := range found.protected {
 		s.protect(path, whyProtected)
@@ -59,6 +64,12 @@ func Scan(o Options) (*Survey, error) {
 	for _, path := range o.Protect {
 		if exists(path) {
 			s.protect(path, whyOwn)
+		}
+	}
+	for _, path := range o.Hide {
+		// Without a link on the way, the next run would hide nothing.
+		if r := resolve(o.Root, path); r.err == nil && len(r.links) > 0 {
+			s.follow(path, "the way to a hidden path")
 		}
 	}
 	for _, path := range found.sockets {
@@ -219,7 +230,7 @@ func (s *scanner) survey(enclosing string) *Survey {
 	}
 	s.recordGitDirs()
 	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Path, b.Path) })
-	return &Survey{Entries: entries, Enclosing: enclosing, Baseline: s.baseline}
+	return &Survey{Entries: entries, Enclosing: enclosing, Baseline: s.baseline, Git: s.git()}
 }
 
 func (s *scanner) recordTrace(path string, t trace) {

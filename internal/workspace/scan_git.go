@@ -1,7 +1,9 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -51,11 +53,34 @@ func (s *scanner) scanRepositories(found *findings) (enclosing string) {
 func (s *scanner) scanBare(dir string) {
 	s.scanRepository(repositoryAt(dir, dir, s.followGit))
 	// Without one of these, the next run would not know the config for what it is.
-	if s.restrictions[filepath.Join(dir, "config")].Kind != ReadOnly && !listed(s.Write, dir) {
-		for _, name := range []string{"HEAD", "objects", "refs"} {
-			s.protect(filepath.Join(dir, name), "a repository that holds credentials")
+	if s.restrictions[filepath.Join(dir, "config")].Kind == ReadOnly {
+		return
+	}
+	const why = "a repository that holds credentials"
+	s.protect(filepath.Join(dir, "HEAD"), why)
+	for _, path := range []string{filepath.Join(dir, "objects"), filepath.Join(dir, "refs")} {
+		if !listed(s.Write, dir) {
+			s.protect(path, why)
+		}
+		s.baseline.add(factFolder, path, "", "")
+	}
+}
+
+// git reads the user's ignore file only if no command could have chosen it.
+func (s *scanner) git() Git {
+	git := Git{Dirs: map[string]string{}}
+	for tree, repo := range s.repositories {
+		git.Dirs[tree] = repo.dir
+	}
+	ignore := cmp.Or(expandHome(lastValue(s.userConfig, "core", "excludesfile"), s.Home),
+		filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(s.Home, ".config")), "git", "ignore"))
+	if text, err := readSmall(ignore); err == nil && filepath.IsAbs(ignore) {
+		r := resolve("", ignore)
+		if !s.inArea(r.end) && !slices.ContainsFunc(r.links, func(l link) bool { return s.inArea(l.path) }) {
+			git.Ignore = text
 		}
 	}
+	return git
 }
 
 func (s *scanner) followGit(path string) route { return s.follow(path, whyGitDir) }

@@ -15,10 +15,8 @@ func (s *scanner) scanSecrets(found []node) {
 				continue
 			}
 			n.path, n.mode = r.end, r.mode
-			files = append(files, n)
-		} else if n.mode.IsRegular() {
-			files = append(files, n)
 		}
+		files = append(files, n)
 	}
 	s.conceal(files, whySecret)
 	for _, n := range found {
@@ -36,7 +34,8 @@ func (s *scanner) scanSecrets(found []node) {
 func (s *scanner) conceal(files []node, why string) {
 	staged := s.stagedBlobs(files)
 	for _, n := range files {
-		if !n.mode.IsRegular() || s.shown(n.path) {
+		// Password managers serve .env through a named pipe.
+		if n.mode.IsDir() || s.shown(n.path) {
 			continue
 		}
 		redactable := n.name == ".npmrc" || n.name == ".pypirc"

@@ -37,7 +37,7 @@ func TestScan(t *testing.T) {
 		{name: "submodule in a dependency folder", script: `repo .; repo node_modules/a; repo node_modules/b; gitlink node_modules/a`,
 			want: "ro:.git ro:node_modules/a/.git"},
 		{name: "FIFOs", script: `mkdir -p .git a; mkfifo .git/config .git/index .git/commondir .env a/.git .npmrc; touch .env.x`,
-			want: "ro:.git ro:a/.git hide:.env.x"},
+			want: "ro:.git ro:a/.git hide:.env hide:.npmrc hide:.env.x"},
 
 		{name: "linked worktree", script: worktree, want: "ro:.git read:~/main/.git"},
 		{name: "commits in a linked worktree", script: worktree, write: ".git", want: `ro:.git write:~/main/.git ro:~/main/.git/config
@@ -76,6 +76,8 @@ func TestScan(t *testing.T) {
 			want: "redact:b/config ro:b/hooks ro:b/HEAD ro:b/objects ro:b/refs"},
 		{name: "token in a disguised submodule", want: "ro:.git ro:.gitmodules redact:.git/modules/a/b/config",
 			script: `repo .; submodule a/b; git -C a/b config http.extraheader x; rm -r a; cd .git/modules/a; mv b/HEAD b/objects b/refs .`},
+		{name: "token in a writable bare repository", write: "b", script: `git init -q --bare b; git -C b config http.extraheader x`,
+			want: "redact:b/config ro:b/hooks ro:b/HEAD"},
 		{name: "broken config", script: `repo .; echo '[oops token' >> .git/config`, want: "ro:.git hide:.git/config"},
 		{name: "npmrc", want: "redact:a/.npmrc hide:b/.npmrc",
 			script: `mkdir a b; echo '//r.test/:_authToken=${T}' > .npmrc; echo _auth=x > a/.npmrc; printf '_\0a\0' > b/.npmrc`},

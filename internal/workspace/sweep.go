@@ -55,6 +55,9 @@ func Sweep(b Baseline) ([]SetAside, error) {
 	for _, f := range s.facts[factLink] {
 		s.restoreLink(f)
 	}
+	for _, path := range s.paths(factFolder) {
+		s.restoreFolder(path)
+	}
 	for _, f := range s.facts[factRoute] {
 		s.vacate(f.path, f.note, f.why)
 	}
@@ -199,14 +202,18 @@ func (s *sweeper) restoreLink(f fact) {
 		if info, err := os.Lstat(step); err == nil && !info.IsDir() {
 			s.move(step, filepath.Dir(step), f.why)
 		}
-		if !exists(step) {
-			s.unlock(filepath.Dir(step), modify)
-			s.change("restore", step, func(root *os.Root, name string) error { return root.Mkdir(name, 0o777) })
-		}
+		s.restoreFolder(step)
 	}
 	if s.unlock(dir, modify); !intact() {
 		s.move(f.path, dir, f.why)
 		s.change("restore", f.path, func(root *os.Root, name string) error { return root.Symlink(f.note, name) })
+	}
+}
+
+func (s *sweeper) restoreFolder(path string) {
+	if !exists(path) {
+		s.unlock(filepath.Dir(path), modify)
+		s.change("restore", path, func(root *os.Root, name string) error { return root.Mkdir(name, 0o777) })
 	}
 }
 

@@ -56,6 +56,7 @@ func (f *findings) add(more findings) {
 // walk searches directory trees, following no links.
 type walk struct {
 	dependencies bool            // enter dependency folders too
+	except       string          // a folder to leave out
 	sample       int             // collect at least this many regular files, if there are so many
 	inodes       map[uint64]bool // instead, enter everything and collect the files that may be these
 }
@@ -118,6 +119,9 @@ func (w walk) share(pending []string, found *findings) {
 
 // visit lists one directory and appends to below the folders to enter next.
 func (w walk) visit(dir string, below []string, found *findings) []string {
+	if dir == w.except {
+		return below
+	}
 	err := error(syscall.ENAMETOOLONG)
 	if len(dir) <= longestDir {
 		err = readDir(dir, func(e rawEntry) bool {

@@ -10,7 +10,9 @@ type Options struct {
 	Root        string   // the workspace, canonical
 	Home        string   // the caller's real home directory
 	Read, Write []string // the user's explicit paths, canonical; they need not exist
+	Hide        []string // the paths that the user hides, as named
 	ReadHost    bool     // the command can read the rest of the host
+	KeptHome    string   // the sandbox's own home, if it lasts; among Write
 	Protect     []string // sbx's own files
 	Credentials []string // known credential files and folders
 }
@@ -23,6 +25,13 @@ type Survey struct {
 	// Enclosing is the work tree around a workspace that has no .git of its own.
 	Enclosing string
 	Baseline  Baseline
+	Git       Git
+}
+
+// Git is what git in the sandbox needs to be told.
+type Git struct {
+	Dirs   map[string]string // each work tree's git directory
+	Ignore string            // the patterns that the user ignores in every repository
 }
 
 // Entry is a rule for one path and all that is below it.
