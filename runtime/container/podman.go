@@ -184,11 +184,13 @@ func podmanConfig(f facts, s spec) object {
 		"user": s.userName(), "groups": s.groups, "manage_password": false, "hostname": runtime.Hostname,
 		"stdin": true, "stop_timeout": 0, "log_configuration": object{"driver": "none"}, "healthconfig": object{"Test": []string{"NONE"}},
 		"unsetenvall": true, "env_host": false, "httpproxy": false, "init": false, "systemd": "false", "sdnotifyMode": "ignore",
-		"read_only_filesystem": !s.writableRoot, "read_write_tmpfs": false, "image_volume_mode": "ignore", "shm_size": f.RAM / 2, "volatile": true,
+		"read_only_filesystem": !s.writableRoot, "image_volume_mode": "ignore", "shm_size": f.RAM / 2, "volatile": true,
 		"privileged": false, "cap_drop": []string{"ALL"}, "cap_add": s.capabilities, "no_new_privileges": true, "selinux_opts": []string{"disable"},
 		"pidns": private, "ipcns": private, "utsns": private, "userns": namespace("host", ""), "netns": namespace("none", ""),
 		"sysctl": s.sysctls, "use_image_hosts": true, "use_image_resolve_conf": true,
 		"resource_limits": podmanLimits(s),
+		// Without this Podman 5 makes /dev/shm read-only. A plan's mounts cover the other places that it names.
+		"read_write_tmpfs": len(s.mounts) > 0,
 	}
 	if s.selfFiltered {
 		config["seccomp_profile_path"] = "unconfined"
