@@ -93,7 +93,7 @@ func runPage(t *testing.T, project func(*Case), page string, blocks []codeBlock)
 	}
 }
 
-func runBlock(c *Case, where string, block codeBlock) {
+func runBlock(c *Case, where string, block codeBlock) Result {
 	c.Helper()
 	script := block.text
 	for _, engine := range []string{lab.Docker, lab.Podman} {
@@ -117,12 +117,12 @@ func runBlock(c *Case, where string, block codeBlock) {
 	shell := func(script string) *Cmd { return c.Program("bash", "-eo", "pipefail", "-c", script, where) }
 	switch block.mark {
 	case "serves":
-		shell("exec " + strings.TrimSpace(script)).Start().Await("listening on").Signal(syscall.SIGTERM).Wait().OK()
+		return shell("exec " + strings.TrimSpace(script)).Start().Await("listening on").Signal(syscall.SIGTERM).Wait().OK()
 	case "fails":
 		r := shell(script).Run()
-		r.Check(r.Status != 0 && r.Status < 125, "the command to run, and fail")
+		return r.Check(r.Status != 0 && r.Status < 125, "the command to run, and fail")
 	default:
-		shell(script).Run().OK()
+		return shell(script).Run().OK()
 	}
 }
 

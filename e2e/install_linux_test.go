@@ -46,7 +46,7 @@ func TestInstall(t *testing.T) {
 		checkPackages(root)
 
 		project := exampleProject(c)
-		firstExample := strings.Split(strings.TrimSpace(readPage(t, "README.md")[0].text), "\n")
+		firstExample := readPage(t, "README.md")[0]
 		for route, bin := range installRoutes {
 			changes, r := onScratchSystem(root, route, installBlock(c, route)+"command -v sbx; sbx --version")
 			r.OutHas(bin+"/sbx\nsbx ", "(sbx-run, linux/")
@@ -54,10 +54,10 @@ func TestInstall(t *testing.T) {
 				if !slices.Contains(Engines(), engine) {
 					continue
 				}
-				user := NewCase(t, engine, false)
+				user := NewCase(c.T, engine, false)
 				project(user)
-				// The README's lines that name an engine are run by TestCommandsInTheDocs.
-				user.Program("bash", "-ec", "PATH=$0:$PATH; "+firstExample[0], changes+bin).Run().OK().OutHas("tested on " + engine)
+				runBlock(user, route, codeBlock{text: "PATH=" + changes + bin + ":$PATH; command -v sbx\n" + firstExample.text}).
+					OutHas(changes+bin+"/sbx\n", "tested on "+engine)
 			}
 		}
 	})
