@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -60,6 +61,7 @@ func newBuilder(c *Case) *Case {
 		"GOCACHE="+goCache, "GOMODCACHE="+os.Getenv(goModCacheVar), "GOFLAGS="+os.Getenv(goFlagsVar))
 	// Root needs no sudo, and a machine need not have it.
 	root.Write("~/bin/sudo", "#!/bin/sh\nexec env \"$@\"\n")
-	root.Setenv("PATH", root.Path("~/bin")+":"+os.Getenv("PATH"))
+	tools := cmp.Or(os.Getenv("SBX_TOOLS"), os.Getenv("HOME")+"/.cache/sbx-run-tools") // as in scripts/setup.sh
+	root.Setenv("PATH", root.Path("~/bin")+":"+os.Getenv("PATH")+":"+tools+"/bin")
 	return root
 }
