@@ -157,3 +157,23 @@ func TestExecutableInTheWorkspaceIsReadOnly(t *testing.T) {
 		c.Program(c.Path("sbx"), "run", "--", "sh", "-c", "cp sbx new && mv new sbx").Run().Fails("busy").ErrHas("run a copy")
 	})
 }
+
+func TestStateInTheWorkspaceIsNotSwept(t *testing.T) {
+	Native(t, func(c *Case) {
+		c.Script(`git init -q ~/clone; git -C ~/clone config alias.x '!true'; ls -A state`).
+			With("SBX_STATE_DIR=" + c.Path("state")).Run().OK().Quiet().Out("")
+	})
+}
+
+func TestFileSystemMountedDuringTheRunIsNotWritable(t *testing.T) {
+	Native(t, func(c *Case) {
+		drive := c.Mkdir("~/drive")
+		// A root shell beside sbx mounts the drive when the command asks for it.
+		late := `mount --make-rshared /; mkfifo -m 666 ask done
+			(read go < ask; mount -t tmpfs -o mode=777 drive ` + drive + `; echo shown > ` + drive + `/file; chmod 666 ` + drive + `/file; echo > done) & :`
+		onBrokenMachine(c, late, "run", "--profile", "restrictive-proxied", "--", "sh", "-c", checks+`
+			echo > ask; read go < done; touch mine /tmp/mine ~/mine /dev/shm/mine; mv mine moved; echo > /dev/null; cd `+drive+`
+			for change in 'touch new' 'echo x > file' 'rm file' 'mkdir d' 'ln -s a b'; do denied 'Permission denied' "$change"; done
+			cat file`).Run().OK().Out("shown\n")
+	})
+}

@@ -26,7 +26,7 @@ func (p *Plan) resolvePaths() error {
 
 	options := workspace.Options{
 		Root: p.Roots.Workspace, Home: p.Roots.Home, Protect: own, Credentials: credentials, ReadHost: p.Policy.ReadHost,
-		Read: rules.pathsWith(Read), Write: rules.pathsWith(Write), KeptHome: p.keptHome,
+		Read: rules.pathsWith(Read), Write: rules.pathsWith(Write), KeptHome: p.keptHome, State: p.StateRoot,
 	}
 	for _, named := range p.Policy.Hide {
 		options.Hide = append(options.Hide, p.Roots.Abs(named))

@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +32,8 @@ func BlocksNewSockets() bool { return landlockVersion() >= landlockSockets }
 
 // restrictThread adds what mounts cannot do, as far as the kernel goes: no
 // connection to a Unix socket that was made outside, no signal to the guest,
-// and no reopening of a passed file for more than it was passed for.
+// no reopening of a passed file for more than it was passed for, and no writing
+// to a file system that the host mounts later.
 func restrictThread(start *wire.Start) error {
 	version := landlockVersion()
 	if version < landlockTruncate {
@@ -40,6 +42,10 @@ func restrictThread(start *wire.Start) error {
 	const (
 		reading = unix.LANDLOCK_ACCESS_FS_READ_FILE
 		writing = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+
+		changing = writing | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
+			unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
+			unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO
 	)
 	// Any ruleset forbids moving files between directories unless it says otherwise.
 	inside := uint64(unix.LANDLOCK_ACCESS_FS_REFER)
@@ -54,6 +60,19 @@ func restrictThread(start *wire.Start) error {
 		}
 	}
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: inside}
+	writable := map[string]uint64{}
+	if start.LateMounts {
+		attr.Handled_access_fs |= changing
+		inside &^= changing
+		writable["/dev"], writable["/proc"] = changing, changing
+		for _, mount := range start.Mounts {
+			if info, err := os.Stat(mount.Path); err == nil && !mount.ReadOnly {
+				if writable[mount.Path] = writing; info.IsDir() {
+					writable[mount.Path] = changing
+				}
+			}
+		}
+	}
 	if version >= landlockScopes {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
 	}
@@ -68,6 +87,9 @@ func restrictThread(start *wire.Start) error {
 	defer unix.Close(rules.fd)
 
 	errs := []error{rules.allowPath("/", inside)}
+	for path, access := range writable {
+		errs = append(errs, rules.allowPath(path, access))
+	}
 	for _, socket := range start.Sockets {
 		errs = append(errs, rules.allowPath(socket, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX))
 	}

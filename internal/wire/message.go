@@ -79,6 +79,9 @@ type Start struct {
 	Sealed string
 	// Sockets are the host's Unix sockets that the command may reach.
 	Sockets []string
+	// LateMounts says that the host may yet mount something in a read-only
+	// directory, which would arrive writable.
+	LateMounts bool
 	// Limited says that a cgroup limits the sandbox.
 	Limited bool
 

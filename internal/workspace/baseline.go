@@ -24,6 +24,7 @@ const (
 	factRoot     factKind = "root"     // the workspace; note: the caller's home
 	factWrite    factKind = "write"    // the user allowed writing it
 	factArea     factKind = "area"     // a git directory outside the workspace that was writable
+	factState    factKind = "state"    // sbx's state directory
 	factUnlisted factKind = "unlisted" // a folder that was hidden
 	factSkipped  factKind = "skipped"  // a dependency folder
 	factHeld     factKind = "held"     // it was read-only; note: its inode

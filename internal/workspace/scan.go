@@ -46,9 +46,9 @@ func Scan(o Options) (*Survey, error) {
 		repositories: map[string]repository{}, gitDirs: map[string]bool{},
 	}
 	// What is in the sandbox's home is the sandbox's. Sweep takes a repository there for a new one.
-	before := walk{sample: smallWorkspace}
+	before := walk{sample: smallWorkspace, except: []string{o.State}}
 	if o.KeptHome != o.Root {
-		before.except = o.KeptHome
+		before.except = append(before.except, o.KeptHome)
 	}
 	found := before.run(o.Root)
 	enclosing := s.scanRepositories(&found)
@@ -207,6 +207,7 @@ func (s *scanner) writable(path string) bool {
 func (s *scanner) survey(enclosing string) *Survey {
 	var entries []Entry
 	s.baseline.add(factRoot, s.Root, s.Home, "")
+	s.baseline.add(factState, s.State, "", "")
 	for _, path := range s.Write {
 		s.baseline.add(factWrite, path, "", "")
 	}

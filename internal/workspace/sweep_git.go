@@ -25,7 +25,7 @@ func (s *sweeper) sweepRepositories() {
 		}
 	}
 	seen := map[string]bool{}
-	found := s.walk(walk{}, s.root)
+	found := s.walk(walk{except: s.paths(factState)}, s.root)
 	found.trees = append(found.trees, s.paths(factTree)...)
 	// A new dependency folder took far longer to fill than it takes to walk.
 	for _, dir := range found.skipped {

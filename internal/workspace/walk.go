@@ -3,6 +3,7 @@ package workspace
 import (
 	"io/fs"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"unicode/utf8"
@@ -56,7 +57,7 @@ func (f *findings) add(more findings) {
 // walk searches directory trees, following no links.
 type walk struct {
 	dependencies bool            // enter dependency folders too
-	except       string          // a folder to leave out
+	except       []string        // folders to leave out
 	sample       int             // collect at least this many regular files, if there are so many
 	inodes       map[uint64]bool // instead, enter everything and collect the files that may be these
 }
@@ -119,7 +120,7 @@ func (w walk) share(pending []string, found *findings) {
 
 // visit lists one directory and appends to below the folders to enter next.
 func (w walk) visit(dir string, below []string, found *findings) []string {
-	if dir == w.except {
+	if slices.Contains(w.except, dir) {
 		return below
 	}
 	err := error(syscall.ENAMETOOLONG)

@@ -12,6 +12,7 @@ type Options struct {
 	Read, Write []string // the user's explicit paths, canonical; they need not exist
 	Hide        []string // the paths that the user hides, as named
 	ReadHost    bool     // the command can read the rest of the host
+	State       string   // sbx's state directory, which the caller hides
 	KeptHome    string   // the sandbox's own home, if it lasts; among Write
 	Protect     []string // sbx's own files
 	Credentials []string // known credential files and folders

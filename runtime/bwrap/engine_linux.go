@@ -97,6 +97,7 @@ func (Engine) Run(ctx context.Context, job *runtime.Job) (runtime.Outcome, error
 		proxyURL = proxy.URL.String()
 	}
 	start := job.Start(proxyURL, true)
+	start.LateMounts = job.Plan.Policy.ReadHost // drives and automounted shares
 	s, err := launch(program, job, start)
 	if err != nil {
 		return runtime.Outcome{}, fmt.Errorf("start bubblewrap: %w", err)
