@@ -66,7 +66,8 @@ func (p *policy) check(target string) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	return p.judgeRequest(d, newRequest(&http.Request{Method: method, URL: u}, u.Scheme == "http")).Verdict, nil
+	asGitSends := http.Header{"Content-Type": {gitFetchType}}
+	return p.judgeRequest(d, newRequest(&http.Request{Method: method, URL: u, Header: asGitSends}, u.Scheme == "http")).Verdict, nil
 }
 
 func urlDestination(u *url.URL) (destination, error) {

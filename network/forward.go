@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -50,7 +51,7 @@ func (in *inspector) forward(w http.ResponseWriter, r *http.Request, d destinati
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL = &url.URL{
 				Scheme: scheme(cleartext), Host: d.String(),
-				Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
+				Path: r.URL.Path, RawPath: req.rawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
 			}
 			p.Out.Host = hostHeader(r.Host, d, cleartext)
 			p.Out.Header.Del("Max-Forwards") // at 0, the upstream proxy itself would answer
@@ -80,7 +81,34 @@ func (in *inspector) forward(w http.ResponseWriter, r *http.Request, d destinati
 			e.answer(w)
 		},
 	}
-	proxy.ServeHTTP(w, r)
+	if r.TLS == nil {
+		ctx, cancel := in.gate.pastHalfClose(r.Context(), &received)
+		defer cancel()
+		r = r.WithContext(ctx)
+	}
+	proxy.ServeHTTP(interimWriter{w, secrets}, r)
+	secrets.conceal(w.Header()) // the trailers
+}
+
+// pastHalfClose returns a context that outlasts a request's, which net/http ends
+// as soon as the client stops sending. That client may still be listening, as
+// BusyBox's wget is, so the request goes on for as long as the response does.
+func (g *Gate) pastHalfClose(request context.Context, received *atomic.Int64) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
+	stop := context.AfterFunc(request, func() {
+		defer cancel()
+		for before := int64(-1); before != received.Load(); {
+			before = received.Load()
+			select {
+			case <-time.After(g.headTimeout):
+			case <-ctx.Done():
+				return
+			case <-g.ctx.Done():
+				return
+			}
+		}
+	})
+	return ctx, func() { stop(); cancel() }
 }
 
 // hostHeader returns the Host for the origin: the client's if it spells d, since
@@ -99,7 +127,7 @@ func (in *inspector) deny(w http.ResponseWriter, r *http.Request, e Event) {
 }
 
 func (e *Event) describe(r *http.Request) {
-	e.Method, e.Path = clip(r.Method), clip(r.URL.EscapedPath())
+	e.Method, e.Path = clip(r.Method), clip(escapedPath(r.URL))
 }
 
 // answer tells the client of a request that did not get through.

@@ -10,8 +10,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestMethodRules(t *testing.T) {
@@ -285,4 +288,84 @@ func TestUpstreamCredentialsStayOutside(t *testing.T) {
 	}
 	seen += string(must(json.Marshal(f.finish())))
 	equal(t, "credentials in "+seen, strings.Contains(seen, "hunter2") || strings.Contains(seen, basic("me:hunter2")), false)
+}
+
+func TestSecretsDoNotComeBack(t *testing.T) {
+	bothVersions(t, func(t *testing.T, http2 bool) {
+		w := newWorld(t).web(func(w http.ResponseWriter, r *http.Request) {
+			key := r.Header.Get("X-Own-Name")
+			w.Header().Set("X-Early", key)
+			w.WriteHeader(http.StatusEarlyHints)
+			w.Header().Set("Trailer", "X-Late")
+			fmt.Fprint(w, "unsupported:", r.Header["Accept"], r.Header["X-Site-Api-Version"], r.Header["Content-Type"], r.Header["User-Agent"])
+			_ = http.NewResponseController(w).Flush()
+			w.Header().Set("X-Late", key)
+			w.Header().Set(http.TrailerPrefix+"X-Unannounced", key)
+		})
+		f := w.gate(Config{Allow: rules("ok.test"), Secrets: []Secret{{"TOKEN", "fake", "hunter2", rules("ok.test")}}})
+		var early string
+		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got1xxResponse: func(_ int, h textproto.MIMEHeader) error {
+			early = h.Get("X-Early")
+			return nil
+		}})
+		request := must(http.NewRequestWithContext(ctx, http.MethodGet, "https://ok.test/", nil))
+		for _, name := range []string{"X-Own-Name", "Accept", "X-Site-Api-Version", "Content-Type", "User-Agent"} {
+			request.Header.Set(name, "fake")
+		}
+		r := must(f.client(http2).Do(request))
+		defer r.Body.Close()
+		equal(t, "body", string(must(io.ReadAll(r.Body))), "unsupported:[fake] [fake] [fake] [fake]")
+		equal(t, "early hints", early, "fake")
+		equal(t, "trailers", fmt.Sprint(r.Trailer), "map[X-Late:[fake] X-Unannounced:[fake]]")
+		_, _, requests := w.seen()
+		equal(t, "at the origin", requests[0].Header.Get("X-Own-Name"), "hunter2")
+	})
+}
+
+func TestRuleForGitFetchTakesNoForm(t *testing.T) {
+	const fetchType = "Content-Type: application/x-git-upload-pack-request"
+	w := newWorld(t).web(greet)
+	c := w.allowing("POST https://ok.test/*/git-upload-pack").client(true)
+	equal(t, "a fetch", fetch(t, c, "POST https://ok.test/me/r.git/git-upload-pack want", fetchType).status, http.StatusOK)
+	const newFile = "POST https://ok.test/me/r/new/main/git-upload-pack"
+	for _, test := range [][]string{
+		{newFile + " content=data"},
+		{newFile + " content=data", "Content-Type: application/x-www-form-urlencoded"},
+		{newFile + " {}", fetchType, "Content-Type: application/json"},
+		{newFile + "?content=data", fetchType},
+	} {
+		contains(t, fmt.Sprint(test), fetch(t, c, test[0], test[1:]...).body, "not a git fetch")
+	}
+	_, _, requests := w.seen()
+	equal(t, "requests at the origin", len(requests), 1)
+}
+
+// BusyBox's wget half-closes after it has asked a proxy for an https:// URL.
+func TestRequestOutlivesHalfClose(t *testing.T) {
+	abandoned := make(chan struct{})
+	w := newWorld(t).web(func(w http.ResponseWriter, r *http.Request) {
+		if greet(w, r); r.URL.Path == "/silent" {
+			<-r.Context().Done()
+			close(abandoned)
+		}
+	})
+	config := Config{Allow: rules("ok.test, GET http://ok.test/*")}
+	f := w.gate(config)
+	contains(t, "by the proxy", f.send("GET https://ok.test/a HTTP/1.1\r\nHost: ok.test\r\n\r\n").rest(), "200 OK", "GET ok.test/a")
+	contains(t, "in a tunnel", f.connect("ok.test:80").send("GET /b HTTP/1.1\r\nHost: ok.test\r\n\r\n").rest(), "200 OK", "GET ok.test/b")
+
+	p := w.gate(config, func(g *Gate) { g.headTimeout = time.Second }).send("GET http://ok.test/silent HTTP/1.1\r\nHost: ok.test\r\n\r\n")
+	eventually(t, "the request", func() bool { _, _, requests := w.seen(); return len(requests) == 3 })
+	_ = p.Close()
+	<-abandoned
+}
+
+func TestPathKeepsItsEncodedSlashes(t *testing.T) {
+	f := newWorld(t).web(greet).allowing("GET http://ok.test/pkg/*")
+	get := func(path string) string {
+		_, body := f.send("GET http://ok.test" + path + " HTTP/1.1\r\nHost: ok.test\r\n\r\n").response()
+		return body
+	}
+	equal(t, "beside a byte that needs escaping", get("/pkg/@a%2fb/^1|2"), "GET ok.test/pkg/@a%2fb/%5E1%7C2 ")
+	contains(t, "in place of the rule's slash", get("/pkg%2f^"), "no rule allows GET")
 }

@@ -28,15 +28,17 @@ func parsePathPattern(raw string) (pathPattern, error) {
 }
 
 func (p pathPattern) String() string {
+	return strings.ReplaceAll(escapeAllBut("/*@:+=!$&()"+encodedSlash, string(p)), encodedSlash, "%2F")
+}
+
+// escapeAllBut percent-encodes each byte of s that is neither unreserved nor in kept.
+func escapeAllBut(kept, s string) string {
+	const hex = "0123456789ABCDEF"
 	var text strings.Builder
-	for _, c := range []byte(p) {
-		const hex = "0123456789ABCDEF"
-		switch {
-		case c == encodedSlash[0]:
-			text.WriteString("%2F")
-		case isUnreserved(rune(c)) || strings.IndexByte("/*@:+=!$&()", c) >= 0:
+	for _, c := range []byte(s) {
+		if isUnreserved(rune(c)) || strings.IndexByte(kept, c) >= 0 {
 			text.WriteByte(c)
-		default:
+		} else {
 			text.Write([]byte{'%', hex[c>>4], hex[c&15]})
 		}
 	}

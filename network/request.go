@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -24,7 +25,7 @@ func newRequest(r *http.Request, cleartext bool) request {
 	req := request{
 		method:    r.Method,
 		cleartext: cleartext,
-		rawPath:   cmp.Or(r.URL.EscapedPath(), "/"),
+		rawPath:   cmp.Or(escapedPath(r.URL), "/"),
 		rawQuery:  r.URL.RawQuery,
 		upgrade:   r.Header.Get("Upgrade") != "",
 	}
@@ -38,8 +39,27 @@ func newRequest(r *http.Request, cleartext bool) request {
 		req.ambiguity = "a " + r.Method + " has a body"
 	case overrides(r.Header) || req.hasParameter("_method="):
 		req.ambiguity = "the request overrides its own method or path"
+	case r.Method == http.MethodPost && strings.HasSuffix(req.path[1], "/git-upload-pack") && !isGitFetch(r):
+		req.ambiguity = "a POST to git-upload-pack is not a git fetch"
 	}
 	return req
+}
+
+// escapedPath returns the path as the client wrote it, with the bytes that a URL
+// cannot hold escaped. On meeting one, net/url would also turn %2F into a slash.
+func escapedPath(u *url.URL) string {
+	if escaped := u.EscapedPath(); u.RawPath == "" || escaped == u.RawPath {
+		return escaped
+	}
+	return escapeAllBut("/%!$&'()*+,;=:@[]", u.RawPath)
+}
+
+const gitFetchType = "application/x-git-upload-pack-request"
+
+// isGitFetch tells a fetch from a form. The * in a rule for */git-upload-pack also
+// matches a forge's pages for making a file of that name, and would let data out.
+func isGitFetch(r *http.Request) bool {
+	return r.URL.RawQuery == "" && slices.Equal(r.Header["Content-Type"], []string{gitFetchType})
 }
 
 // overrides reports whether a header asks a web framework to change the method or the path.

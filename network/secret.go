@@ -73,11 +73,23 @@ func (s *swap) reveal(h http.Header) {
 	if len(s.secrets) == 0 {
 		return
 	}
-	for _, values := range h {
+	for name, values := range h {
+		if describesRequest(name) {
+			continue
+		}
 		for i, value := range values {
 			values[i] = s.revealBasic(s.revealText(value))
 		}
 	}
+}
+
+// describesRequest reports whether a header is of a kind that holds no credential.
+// Honest servers quote those in error pages, as in "unsupported media type X".
+func describesRequest(name string) bool {
+	first, _, _ := strings.Cut(name, "-")
+	last := name[strings.LastIndexByte(name, '-')+1:]
+	return slices.Contains([]string{"Accept", "Content", "If", "Expect", "Origin", "Prefer", "Referer"}, first) ||
+		slices.Contains([]string{"Agent", "Range", "Version"}, last) || strings.HasSuffix(name, "Request-Id")
 }
 
 func (s *swap) revealText(text string) string {
@@ -103,8 +115,11 @@ func (s *swap) revealBasic(header string) string {
 }
 
 // conceal undoes reveal in a response's headers. Honest servers echo some
-// request headers, such as Origin and X-Request-Id.
+// request headers, such as X-Correlation-Id.
 func (s *swap) conceal(h http.Header) {
+	if len(s.secrets) == 0 {
+		return
+	}
 	for _, values := range h {
 		for i, value := range values {
 			values[i] = s.concealText(value)
@@ -118,3 +133,19 @@ func (s *swap) concealText(text string) string {
 	}
 	return text
 }
+
+// An interimWriter conceals secrets in 1xx responses, which a ReverseProxy
+// passes on without showing them to ModifyResponse.
+type interimWriter struct {
+	http.ResponseWriter
+	secrets *swap
+}
+
+func (w interimWriter) WriteHeader(status int) {
+	if status < http.StatusOK {
+		w.secrets.conceal(w.Header())
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w interimWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
