@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -124,6 +126,7 @@ func (g *Gate) Serve(l net.Listener) error {
 
 // serve runs handle for each connection, or busy if there are too many.
 func (g *Gate) serve(l net.Listener, handle func(*client), busy func(net.Conn, Event)) error {
+	l = &Backlog{Listener: l}
 	release, ok := g.hold(l)
 	if !ok {
 		return nil
@@ -191,7 +194,16 @@ func (g *Gate) record(e Event) {
 // Call it between the end of the sandbox and Close: a command may write to a
 // direct connection and exit before the gate has even dialled.
 func (g *Gate) Drain(limit time.Duration) {
-	for end := time.Now().Add(limit); g.sending.Load() > 0 && time.Now().Before(end); {
+	end := time.Now().Add(limit)
+	g.mu.Lock()
+	open := slices.Collect(maps.Keys(g.open))
+	g.mu.Unlock()
+	for _, held := range open {
+		if backlog, ok := (*held).(*Backlog); ok {
+			backlog.Flush(end)
+		}
+	}
+	for g.sending.Load() > 0 && time.Now().Before(end) {
 		time.Sleep(100 * time.Microsecond)
 	}
 }

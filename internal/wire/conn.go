@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sbx-run/sbx/network"
 )
 
 // A frame is a kind, a stream number and a length, then that many bytes.
@@ -56,7 +58,7 @@ type Conn struct {
 	transport io.ReadWriteCloser
 	fixed     [control + 1]*Stream
 	done      chan struct{}
-	listening atomic.Bool // this end has relayed a port
+	relayed   atomic.Int64 // connections of relays for which a stream was opened
 
 	writeMu sync.Mutex
 	frame   []byte
@@ -70,6 +72,7 @@ type Conn struct {
 	streams  map[uint32]*Stream
 	nextID   uint32
 	handlers map[string]func(*Stream)
+	relays   []*network.Backlog
 	err      error
 }
 
@@ -138,18 +141,28 @@ const DrainLimit = time.Second
 // Drain waits for forwarded connections to finish, so that what a command sent
 // just before it ended still arrives.
 func (c *Conn) Drain() {
-	for end := time.Now().Add(DrainLimit); c.listening.Load() && time.Now().Before(end); {
-		time.Sleep(2 * time.Millisecond)
-		c.mu.Lock()
-		busy := false
-		for id := range c.streams {
-			busy = busy || id >= firstOpened
-		}
-		c.mu.Unlock()
-		if !busy {
-			return
+	end := time.Now().Add(DrainLimit)
+	c.mu.Lock()
+	relays := c.relays
+	c.mu.Unlock()
+	var accepted int64
+	for _, relay := range relays {
+		accepted += relay.Flush(end)
+	}
+	for accepted > 0 && (c.relayed.Load() < accepted || c.hasOpenedStreams()) && time.Now().Before(end) {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (c *Conn) hasOpenedStreams() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id := range c.streams {
+		if id >= firstOpened {
+			return true
 		}
 	}
+	return false
 }
 
 // Close ends the connection and every stream on it.

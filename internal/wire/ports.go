@@ -107,8 +107,16 @@ func (c *Conn) serveListen(s *Stream) {
 }
 
 func (c *Conn) relay(l net.Listener, label string) {
-	c.listening.Store(true)
-	go func() { _ = network.Forward(l, func() (net.Conn, error) { return c.Open(label) }) }()
+	backlog := &network.Backlog{Listener: l}
+	c.mu.Lock()
+	c.relays = append(c.relays, backlog)
+	c.mu.Unlock()
+	go func() {
+		_ = network.Forward(backlog, func() (net.Conn, error) {
+			defer c.relayed.Add(1)
+			return c.Open(label)
+		})
+	}()
 	go func() {
 		<-c.done
 		_ = l.Close()
