@@ -189,6 +189,29 @@ func TestLearnedProfileAllowsNothingElse(t *testing.T) {
 	})
 }
 
+func TestLearnSeesWhatAGivenRuleDoesNotCover(t *testing.T) {
+	Once(t, func(c *Case) {
+		ok := c.Origin("ok")
+		build := "curl -fsS https://" + ok.Name + "/pkg/a && curl -fsS https://" + ok.Name + "/other"
+		c.Sbx("learn", "--allow", "GET https://"+ok.Name+"/pkg/*", "-o", "learned.toml", "--", "sh", "-c", build).Run().OK()
+		c.Sh(build, "--profile", "learned.toml", "--fail-on-deny").OK().Quiet()
+	})
+}
+
+func TestCheckKnowsTheHostsOwnAddress(t *testing.T) {
+	Once(t, func(c *Case) {
+		c.Sbx("check", "--allow", "*", lab.HostAddr).Run().Exit(1).OutHas("the host itself")
+		c.Sbx("check", "--allow", lab.HostAddr, lab.HostAddr).Run().OK()
+	})
+}
+
+func TestBusyBoxWgetFetchesHTTPS(t *testing.T) {
+	Native(t, func(c *Case) {
+		ok := c.Origin("ok")
+		c.Sh("busybox wget -qO- "+ok.URL(), "--allow", ok.Name).OK().Out(ok.Greeting())
+	})
+}
+
 func TestFloodOfDenialsKeepsTheListShort(t *testing.T) {
 	Each(t, func(c *Case) {
 		ok := c.Origin("ok")

@@ -85,6 +85,9 @@ func GateConfig(ctx context.Context, config Config) (network.Config, error) {
 		return network.Config{}, err
 	}
 	egress, err := runtime.ResolveEgress(ctx, config.Policy, req.Tools(), nil)
+	if err == nil {
+		egress.Gate.Forbidden, err = network.HostAddrs()
+	}
 	return egress.Gate, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/sbx-run/sbx/internal/hint"
+	"github.com/sbx-run/sbx/network"
 	"github.com/sbx-run/sbx/profiles"
 	"github.com/sbx-run/sbx/sandbox"
 )
@@ -61,19 +62,29 @@ func (l *learner) prepare(config *sandbox.Config) (err error) {
 }
 
 func (l *learner) run(s *session, box *sandbox.Sandbox, cmd sandbox.Command) (sandbox.Result, error) {
+	// The run's own tally keeps only the first event for a destination, which may
+	// have failed, or have passed under another rule.
+	var needed network.Tally
+	audit := cmd.Observer.Network
+	cmd.Observer.Network = func(e network.Event) {
+		if e.Rule == everyPublicHost && e.Error == "" {
+			needed.Add(e)
+		}
+		if audit != nil {
+			audit(e)
+		}
+	}
 	result, err := s.stream(box, cmd)
 	if err != nil {
 		return result, err
 	}
-	used, leftOut := result.Network.Destinations()
+	used, leftOut := needed.Destinations()
 	if leftOut > 0 {
 		return result, hint.Errorf("cover them with a wildcard in --allow", "the command used more than %d destinations, so %s is unchanged", len(used), l.name)
 	}
 	rules := slices.DeleteFunc(slices.Clone(l.given), func(rule string) bool { return rule == everyPublicHost })
 	for _, destination := range used {
-		if destination.Rule == everyPublicHost && destination.Error == "" {
-			rules = append(rules, destination.HostRule())
-		}
+		rules = append(rules, destination.HostRule())
 	}
 	text, err := profiles.Extend(l.existing, rules)
 	if err == nil {
