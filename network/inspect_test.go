@@ -312,7 +312,10 @@ func TestSecretsDoNotComeBack(t *testing.T) {
 		for _, name := range []string{"X-Own-Name", "Accept", "X-Site-Api-Version", "Content-Type", "User-Agent"} {
 			request.Header.Set(name, "fake")
 		}
-		r := must(f.client(http2).Do(request))
+		r, err := f.client(http2).Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer r.Body.Close()
 		equal(t, "body", string(must(io.ReadAll(r.Body))), "unsupported:[fake] [fake] [fake] [fake]")
 		equal(t, "early hints", early, "fake")
@@ -368,4 +371,10 @@ func TestPathKeepsItsEncodedSlashes(t *testing.T) {
 	}
 	equal(t, "beside a byte that needs escaping", get("/pkg/@a%2fb/^1|2"), "GET ok.test/pkg/@a%2fb/%5E1%7C2 ")
 	contains(t, "in place of the rule's slash", get("/pkg%2f^"), "no rule allows GET")
+}
+
+func TestUpstreamThatOffersHTTP2(t *testing.T) {
+	w := newWorld(t).web(greet)
+	f := w.gate(Config{Allow: rules("ok.test:80"), Upstream: Upstream{HTTP: "https://proxy.test"}})
+	equal(t, "what the proxy got", fetch(t, f.client(false), "GET http://ok.test/a").body, "GET ok.testhttp://ok.test/a ")
 }

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -120,4 +121,23 @@ func TestFloodOfNamesCostsBoundedMemory(t *testing.T) {
 	}
 	equal(t, "denials", tally.Unexpected(), names)
 	runtime.KeepAlive(s)
+}
+
+// A dial outlives the request that started it, so the limit on requests does not bound dials.
+func TestAbandonedRequestsLeaveBoundedDials(t *testing.T) {
+	w := newWorld(t)
+	w.names["ok.test"] = []string{silentAddress}
+	f := w.allowing("GET https://ok.test/*")
+	c := f.client(true)
+	dials := func() int { w.mu.Lock(); defer w.mu.Unlock(); return len(w.dials) }
+	const room = 3
+	f.inspector.pools().dials.Add(maxRequests - room)
+	for i := range room {
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { _, _ = c.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, "https://ok.test/", nil))) }() //nolint:bodyclose // it is cancelled
+		eventually(t, "a dial", func() bool { return dials() > i })
+		cancel()
+	}
+	contains(t, "one more", fetch(t, c, "GET https://ok.test/").body, "too many connections")
+	equal(t, "dials", dials(), room)
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,12 +19,19 @@ type pools struct {
 	upstream        *upstream
 	exact, wildcard *http.Transport
 	proxied         *http.Transport // plain HTTP through the upstream proxy
+	// dials outlive a request that is given up, so they need a limit of their own.
+	dials atomic.Int32
 }
 
 func newPools(g *Gate, roots *x509.CertPool) *pools {
+	p := &pools{upstream: g.upstream}
 	transport := func(dial func(address string) (net.Conn, error)) *http.Transport {
 		return &http.Transport{
 			DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+				if !acquire(&p.dials, maxRequests) {
+					return nil, errors.New("too many connections are being made")
+				}
+				defer p.dials.Add(-1)
 				conn, err := dial(address)
 				if err != nil {
 					return nil, err
@@ -50,7 +59,7 @@ func newPools(g *Gate, roots *x509.CertPool) *pools {
 			return g.dial(d, exact)
 		})
 	}
-	p := &pools{upstream: g.upstream, exact: toOrigin(true), wildcard: toOrigin(false)}
+	p.exact, p.wildcard = toOrigin(true), toOrigin(false)
 	if g.upstream != nil {
 		p.proxied = transport(func(address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(g.ctx, dialTimeout)
@@ -58,6 +67,8 @@ func newPools(g *Gate, roots *x509.CertPool) *pools {
 			return g.options.Dialer.DialContext(ctx, "tcp", address)
 		})
 		p.proxied.Proxy = http.ProxyURL(g.upstream.http)
+		// net/http would agree on HTTP/2 with an https:// proxy, and then refuse to send it an http:// URL.
+		p.proxied.ForceAttemptHTTP2 = false
 	}
 	return p
 }
