@@ -129,9 +129,10 @@ for group in "255.255.255.255", "224.0.0.1":
 `)
 		ok, port := c.Origin("ok"), service.LocalAddr().(*net.UDPAddr).Port
 		r := c.Sh(fmt.Sprintf("curl -sS %s; grep eth0 /proc/net/if_inet6; python3 send.py sandbox %d", ok.URL(), port), "--allow", ok.Name).OutHas(ok.Greeting())
-		// A rootless bridge is in a namespace of its own.
+		r.ErrHas("255.255.255.255 Operation not permitted", "224.0.0.1 Operation not permitted")
+		// Nothing listens on IPv6 link-local in a rootless daemon's namespace.
 		if c.Engine != lab.PodmanRootless {
-			r.Out(ok.Greeting()).ErrHas("255.255.255.255 Operation not permitted", "224.0.0.1 Operation not permitted")
+			r.Out(ok.Greeting())
 		}
 		c.Host(fmt.Sprintf("python3 send.py host %d", port))
 		first := make([]byte, 64)

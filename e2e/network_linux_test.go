@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
+	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sbx-run/sbx/e2e/lab"
@@ -202,6 +205,20 @@ func TestCheckKnowsTheHostsOwnAddress(t *testing.T) {
 	Once(t, func(c *Case) {
 		c.Sbx("check", "--allow", "*", lab.HostAddr).Run().Exit(1).OutHas("the host itself")
 		c.Sbx("check", "--allow", lab.HostAddr, lab.HostAddr).Run().OK()
+	})
+}
+
+func TestAddressThatTheHostGainsIsGuarded(t *testing.T) {
+	var cases atomic.Int32
+	Each(t, func(c *Case) {
+		ok, gained := c.Origin("ok"), fmt.Sprint("203.0.113.", 200+cases.Add(1))
+		p := c.Script("echo up; read -r url; curl -sS -m 5 $url; curl -sS "+ok.URL(), "--allow", "*:*").Start().Await("up")
+		c.Must(exec.Command("ip", "address", "add", gained+"/32", "dev", "lo").Run())
+		l, err := net.Listen("tcp", gained+":0")
+		c.Must(err)
+		defer l.Close()
+		go func() { _ = http.Serve(l, http.NotFoundHandler()) }()
+		p.Send("http://"+l.Addr().String()+"\n").Wait().OK().OutHas("an address of the host itself", ok.Greeting())
 	})
 }
 

@@ -21,8 +21,9 @@ import (
 // A proxy container asks the host side for what only the host's own network
 // can do. A sandbox's connection does not serve these.
 const (
-	lookupLabel  = "host-lookup"
-	connectLabel = "host-connect"
+	lookupLabel    = "host-lookup"
+	connectLabel   = "host-connect"
+	addressesLabel = "host-addresses"
 
 	hostRequestWait = 30 * time.Second
 )
@@ -78,6 +79,13 @@ func serveHostRequests(proxy *wire.Conn) {
 		}
 		return send(s, hostAnswer{Addrs: addrs[:min(len(addrs), 256)]})
 	})
+	serve(addressesLabel, func(_ context.Context, s *wire.Stream, _ string) error {
+		addrs, err := network.HostAddrs()
+		if err != nil {
+			return err
+		}
+		return send(s, hostAnswer{Addrs: addrs[:min(len(addrs), 1024)]}) // what a message holds
+	})
 	serve(connectLabel, func(ctx context.Context, s *wire.Stream, address string) error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err == nil {
@@ -126,6 +134,17 @@ func (h hostLink) LookupNetIP(ctx context.Context, _, name string) ([]netip.Addr
 		_ = s.Close()
 	}
 	return answer.Addrs, err
+}
+
+// currentHostAddrs is for the addresses that the host gains during a run.
+func (h hostLink) currentHostAddrs() []netip.Addr {
+	ctx, cancel := context.WithTimeout(context.Background(), hostRequestWait)
+	defer cancel()
+	s, answer, err := h.ask(ctx, addressesLabel, "")
+	if err == nil {
+		_ = s.Close()
+	}
+	return answer.Addrs
 }
 
 // DialContext connects from the container where that means the same as from the host.

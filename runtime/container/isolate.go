@@ -15,7 +15,8 @@ import (
 
 // An internal network is still a bridge of the host's. Without an address the
 // host cannot answer on it, but it has an IPv6 link-local address, and its UDP
-// services hear broadcasts. This file closes both.
+// services hear broadcasts. This file closes both. A rootless daemon's namespace
+// hears them too, and the DNS servers of the user's other networks listen there.
 
 // sandboxSysctls are for a namespace that a guest will use.
 func (r *run) sandboxSysctls() map[string]string {
@@ -38,7 +39,7 @@ func lowPorts() map[string]string {
 // isolate leaves a container on the lane able to send only to the proxy. That
 // takes a capability, so a helper container does it, and only on a host that would hear.
 func (r *run) isolate(ctx context.Context, owner *state.Run, target spec) error {
-	if len(target.networks) == 0 || r.facts.Rootless || !r.facts.local() || !hostHearsBridges() {
+	if len(target.networks) == 0 || !r.facts.local() || !hostHearsBridges() {
 		return nil
 	}
 	err := errors.New("the runtime has a network stack of its own")

@@ -72,7 +72,7 @@ func serveOrder(host *wire.Conn, encoded []byte) (stop func(), err error) {
 	}
 	link := hostLink{host, o.Rules.Forbidden}
 	gate, err := network.NewGate(o.Rules, network.Options{
-		Resolver: link, Dialer: link,
+		Resolver: link, Dialer: link, Forbidden: link.currentHostAddrs,
 		Record: func(e network.Event) { _ = host.Send(wire.Message{Event: &e}) },
 	})
 	if err != nil {
