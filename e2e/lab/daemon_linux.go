@@ -55,7 +55,7 @@ func newDaemon(engine string) (*Daemon, error) {
 	switch engine {
 	case Docker:
 		d.Socket, d.args = "/run/docker.sock", []string{"dockerd"}
-		err = replaceFile("/etc/docker/daemon.json", fmt.Sprintf(dockerConfig, Dir, User))
+		err = replaceFile("/etc/docker/daemon.json", fmt.Sprintf(dockerConfig, User))
 	case Podman, PodmanRootless:
 		d.Socket = "/run/podman/podman.sock"
 		if d.asUser {
@@ -79,7 +79,7 @@ func newDaemon(engine string) (*Daemon, error) {
 }
 
 const dockerConfig = `{
-	"data-root": "%s/docker", "group": %q, "exec-opts": ["native.cgroupdriver=cgroupfs"],
+	"group": %q, "exec-opts": ["native.cgroupdriver=cgroupfs"],
 	"runtimes": {"runsc": {"path": "runsc"}, "runsc-hostnet": {"path": "runsc", "runtimeArgs": ["--network=host"]}}
 }`
 

@@ -103,6 +103,7 @@ func mountAll(scratch string, onDisk bool) error {
 		func() error { return private("/etc", 0o755) },
 		func() error { return private("/var/tmp", os.ModeSticky|0o777) },
 		func() error { return private("/var/lib/containers", 0o755) },
+		func() error { return private("/var/lib/docker", 0o755) },
 		func() error { return errors.Join(tmpfs("/run", "755"), tmpfs("/dev/shm", "1777")) },
 		// Rootless Podman opens /dev/net/tun, which is open to all on most machines.
 		func() error { return errors.Join(os.MkdirAll("/dev/net", 0o755), tmpfs("/dev/net", "755")) },

@@ -3,7 +3,6 @@ package container
 import (
 	"encoding/binary"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
 	"syscall"
@@ -26,18 +25,19 @@ func hostFiltersBridges() bool {
 	return string(value) == "1\n"
 }
 
-// allowOnly makes this network namespace drop what it sends to any IPv4 address
-// but loopback and one peer. In nft's words:
+// dropDatagrams makes this network namespace drop all but TCP on its way to a
+// network. A connection needs an answer, which the host cannot give, and would
+// hang instead of failing if it were dropped. In nft's words:
 //
-//	table ip sbx { chain out { type filter hook output priority 0; policy drop; oif lo accept; ip daddr PEER accept; } }
-func allowOnly(peer netip.Addr) error {
+//	table ip sbx { chain out { type filter hook output priority 0; policy drop; oif lo accept; meta l4proto tcp accept; } }
+func dropDatagrams() error {
 	const (
-		drop, accept      = 0, 1
-		loopbackIndex     = 1
-		destinationOffset = 16
+		drop, accept  = 0, 1
+		loopbackIndex = 1
 	)
 	table, chain := text(unix.NFTA_TABLE_NAME, "sbx"), "out"
-	acceptIf := func(load, value []byte) []byte {
+	acceptIf := func(key uint32, value []byte) []byte {
+		load := expression("meta", number(unix.NFTA_META_DREG, unix.NFT_REG_1), number(unix.NFTA_META_KEY, key))
 		compare := expression("cmp", number(unix.NFTA_CMP_SREG, unix.NFT_REG_1), number(unix.NFTA_CMP_OP, unix.NFT_CMP_EQ),
 			nested(unix.NFTA_CMP_DATA, attribute(unix.NFTA_DATA_VALUE, value)))
 		verdict := expression("immediate", number(unix.NFTA_IMMEDIATE_DREG, unix.NFT_REG_VERDICT),
@@ -48,10 +48,8 @@ func allowOnly(peer netip.Addr) error {
 		change(unix.NFT_MSG_NEWTABLE, table),
 		change(unix.NFT_MSG_NEWCHAIN, table, text(unix.NFTA_CHAIN_NAME, chain), text(unix.NFTA_CHAIN_TYPE, "filter"), number(unix.NFTA_CHAIN_POLICY, drop),
 			nested(unix.NFTA_CHAIN_HOOK, number(unix.NFTA_HOOK_HOOKNUM, unix.NF_INET_LOCAL_OUT), number(unix.NFTA_HOOK_PRIORITY, 0))),
-		acceptIf(expression("meta", number(unix.NFTA_META_DREG, unix.NFT_REG_1), number(unix.NFTA_META_KEY, unix.NFT_META_OIF)),
-			binary.NativeEndian.AppendUint32(nil, loopbackIndex)),
-		acceptIf(expression("payload", number(unix.NFTA_PAYLOAD_DREG, unix.NFT_REG_1), number(unix.NFTA_PAYLOAD_BASE, unix.NFT_PAYLOAD_NETWORK_HEADER),
-			number(unix.NFTA_PAYLOAD_OFFSET, destinationOffset), number(unix.NFTA_PAYLOAD_LEN, 4)), peer.AsSlice()),
+		acceptIf(unix.NFT_META_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex)),
+		acceptIf(unix.NFT_META_L4PROTO, []byte{unix.IPPROTO_TCP}),
 	)
 }
 

@@ -5,7 +5,6 @@ package container
 import (
 	"context"
 	"errors"
-	"net/netip"
 )
 
 func blocksNewSockets() bool { return false }
@@ -14,7 +13,7 @@ func hostHearsBridges() bool { return false }
 
 func hostFiltersBridges() bool { return false }
 
-func allowOnly(netip.Addr) error { return errors.ErrUnsupported }
+func dropDatagrams() error { return errors.ErrUnsupported }
 
 func kernelRelease() string { return "not Linux" }
 

@@ -36,7 +36,7 @@ func lowPorts() map[string]string {
 	return map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
 }
 
-// isolate leaves a container on the lane able to send only to the proxy. That
+// isolate leaves a container on the lane able to send only TCP. That
 // takes a capability, so a helper container does it, and only on a host that would hear.
 func (r *run) isolate(ctx context.Context, owner *state.Run, target spec) error {
 	if len(target.networks) == 0 || !r.facts.local() || !hostHearsBridges() {
@@ -50,14 +50,14 @@ func (r *run) isolate(ctx context.Context, owner *state.Run, target spec) error 
 		err = hint.Errorf("have the host drop them, with `sysctl net.ipv4.conf.default.rp_filter=2`", "cannot keep the sandbox's broadcasts from the host: %w", err)
 		return &runtime.UnavailableError{Err: err}
 	}
-	r.job.Step("sandbox can send only to the proxy")
+	r.job.Step("sandbox can send only TCP")
 	return nil
 }
 
 func (r *run) runFirewall(ctx context.Context, owner *state.Run, target spec) error {
 	s := r.helperSpec(target.name+"-"+firewallRole, nil)
 	s.beside, s.asCaller, s.user, s.capabilities = target.name, target.asCaller, runtime.User{}, []string{"NET_ADMIN"}
-	encoded, err := json.Marshal(order{AllowOnly: r.lane.address})
+	encoded, err := json.Marshal(order{DropDatagrams: true})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func (r *run) addMounts(s *spec, planned []runtime.Mount) error {
 	// Where the host's are links, the daemon would put its own at their targets.
 	s.addNameFiles(r.job.Plan)
 	if r.facts.local() {
-		s.mounts = append(s.mounts, readOnlySubmounts(planned, writableMounts(), r.facts.DataRoot)...)
+		s.mounts = append(s.mounts, readOnlySubmounts(planned, writableMounts(), r.facts.DataRoot, "/var/lib/docker", "/var/lib/containers/storage")...)
 	}
 	// Podman can be told to ignore them.
 	if r.facts.Engine == Docker {
@@ -68,9 +68,9 @@ func around(planned []runtime.Mount, target string) (runtime.Mount, bool) {
 }
 
 // readOnlySubmounts binds again each mount that a read-only directory holds,
-// since only the newest daemons make those read-only too. The daemon's own come
-// and go, so its data is covered as a whole.
-func readOnlySubmounts(planned []runtime.Mount, writable []string, dataRoot string) (extra []mount) {
+// since only the newest daemons make those read-only too. Containers' own come
+// and go, so the engines' stores are covered as a whole.
+func readOnlySubmounts(planned []runtime.Mount, writable []string, stores ...string) (extra []mount) {
 	shown := func(point string) bool {
 		m, found := around(planned, point)
 		if !found || !m.ReadOnly || m.Source != m.Path || m.Path == point {
@@ -79,12 +79,16 @@ func readOnlySubmounts(planned []runtime.Mount, writable []string, dataRoot stri
 		_, err := os.Stat(point)
 		return err == nil
 	}
-	covered := shown(dataRoot)
-	if covered {
-		extra = append(extra, mount{target: dataRoot, readOnly: true})
+	covered := func(point string) bool {
+		return slices.ContainsFunc(extra, func(m mount) bool { return m.source == "" && runtime.Within(point, m.target) })
+	}
+	for _, store := range stores {
+		if !covered(store) && shown(store) {
+			extra = append(extra, mount{target: store, readOnly: true})
+		}
 	}
 	for _, point := range writable {
-		if (!covered || !runtime.Within(point, dataRoot)) && shown(point) {
+		if !covered(point) && shown(point) {
 			extra = append(extra, mount{point, point, true})
 		}
 	}

@@ -28,8 +28,8 @@ type order struct {
 	Command, Env []string
 	Dir          string
 
-	// AllowOnly, if set, asks only for a firewall that lets nothing else be reached.
-	AllowOnly netip.Addr
+	// DropDatagrams asks only for a firewall in this network namespace.
+	DropDatagrams bool
 }
 
 // ProxyMain serves orders until the host side goes, and returns the exit status.
@@ -64,8 +64,8 @@ func serveOrder(host *wire.Conn, encoded []byte) (stop func(), err error) {
 	if o.Command != nil {
 		return serveCommand(host, o)
 	}
-	if o.AllowOnly.IsValid() {
-		if err := allowOnly(o.AllowOnly); err != nil {
+	if o.DropDatagrams {
+		if err := dropDatagrams(); err != nil {
 			return nil, err
 		}
 		return func() {}, host.Send(wire.Message{Started: true})
