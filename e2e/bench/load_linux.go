@@ -162,7 +162,7 @@ func dialer(route string) func() net.Conn {
 		// The origin does not speak first, so the reader takes nothing but the answer.
 		answer := bufio.NewReader(conn)
 		if status := get(answer.ReadString('\n')); !strings.Contains(status, " 200") {
-			log.Fatal(status)
+			log.Fatal(status, string(get(io.ReadAll(answer))))
 		}
 		for line := ""; line != "\r\n"; {
 			line = get(answer.ReadString('\n'))

@@ -55,6 +55,8 @@ func main() {
 	os.Exit(lab.Main(lab.Options{Prepare: lab.BuildSbx, OnDisk: true}, func(l *lab.Lab) int {
 		must(l.Install("sbx", os.Getenv(lab.BinaryVar)))
 		must(l.Install(loadName, get(os.Executable())))
+		// Closed connections would otherwise use up the lab's ports, and slow whoever runs next.
+		must(os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0))
 		serveOrigins(l)
 		return report(l, s, rows, strings.Split(*engines, ","))
 	}))

@@ -39,7 +39,12 @@ func (s status) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // Main runs the command line and returns the exit status.
 func Main(args []string) int {
-	err := App().Run(args)
+	app := App()
+	// Setting a command up renders the help of each of its flags.
+	if len(args) > 1 && app.Command(args[1]) != nil {
+		app.Commands = []*cli.Command{app.Command(args[1])}
+	}
+	err := app.Run(args)
 	if code, ok := errors.AsType[status](err); ok {
 		return int(code)
 	} else if err != nil {

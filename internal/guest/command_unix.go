@@ -51,12 +51,12 @@ func startCommand(host *wire.Conn, start *wire.Start) (*command, error) {
 		// Once the command has them, only it may keep them open.
 		defer files[fd].Close()
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = files[0], files[1], files[2]
-	return c, confined(start, func() error {
-		if err := cmd.Start(); err != nil {
+	// The guest reaps for itself, and os/exec would fork once more to probe for pidfds.
+	attr := &syscall.ProcAttr{Env: cmd.Environ(), Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()}, Sys: cmd.SysProcAttr}
+	return c, confined(start, func() (err error) {
+		if c.pid, err = syscall.ForkExec(cmd.Path, cmd.Args, attr); err != nil {
 			return cannotExecute(start.Argv[0], err)
 		}
-		c.pid = cmd.Process.Pid
 		return nil
 	})
 }

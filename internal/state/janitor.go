@@ -36,18 +36,13 @@ func startJanitor(dir string, notices *os.File) (*janitor, error) {
 	return &janitor{cmd, pipe}, cmd.Start()
 }
 
-func (j *janitor) dismiss() {
-	j.say(wordDismiss)
-	_ = j.cmd.Wait()
-}
+func (j *janitor) dismiss() { j.say(wordDismiss) }
 
-func (j *janitor) wake() {
-	j.say(wordWake)
-	go func() { _ = j.cmd.Wait() }()
-}
+func (j *janitor) wake() { j.say(wordWake) }
 
 func (j *janitor) say(word string) {
 	// A janitor that was killed cannot be told; `sbx clean` stands in for it.
 	_, _ = io.WriteString(j.pipe, word+"\n")
 	_ = j.pipe.Close()
+	go func() { _ = j.cmd.Wait() }()
 }

@@ -63,6 +63,8 @@ func launch(program string, job *runtime.Job, start wire.Start) (*sandbox, error
 		return nil, err
 	}
 	s.guest = wire.Host(wireEnd)
+	// The first message carries the types' descriptions, which take a while to make.
+	_ = s.guest.Send(wire.Message{})
 	s.pid = sync.OnceValue(func() int {
 		var reported struct {
 			PID int `json:"child-pid"`
