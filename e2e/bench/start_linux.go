@@ -92,17 +92,24 @@ func (b *bench) rules(n int) []string {
 func (b *bench) useLabRegistry() { b.write(".npmrc", "registry=https://"+npmHost+"/\n") }
 
 // serialSequence is how Gemini CLI starts a proxied sandbox, with both networks
-// already there. Its proxy here is busybox, which starts faster than Node.js.
-const serialSequence = `tool=$0 image=$1
+// already there. The proxy's own arguments come last.
+const serialSequence = `tool=$0 image=$1 stop=$2; shift 2
 $tool images -q $image
 $tool network inspect serial-inner
 $tool network inspect serial-outer
-$tool run --rm --init --name serial-proxy --network serial-outer -p 127.0.0.1:8877:8877 $image httpd -f -p 8877 &
+$tool run --rm --init --name serial-proxy --network serial-outer -p 127.0.0.1:8877:8877 "$@" &
 for try in $(seq 200); do curl -s -m 1 http://127.0.0.1:8877 && break; sleep 0.25; done
 [ $try -lt 200 ]
 $tool network connect serial-inner serial-proxy
 $tool run --rm -i --init --network serial-inner $image true
-$tool rm -f $2 serial-proxy`
+$tool rm -f $stop serial-proxy`
+
+var (
+	// nodeProxy is of Gemini CLI's kind, and leanProxy the fastest that could be.
+	nodeProxy = []string{"-v", "/usr:/usr:ro", "-v", "/lib:/lib:ro", "-v", "/lib64:/lib64:ro", lab.Busybox,
+		"/usr/bin/node", "-e", `require("http").createServer((_, answer) => answer.end()).listen(8877)`}
+	leanProxy = []string{lab.Busybox, "httpd", "-f", "-p", "8877"}
+)
 
 func containerRows(prefix, engine string) []row {
 	tool := strings.TrimSuffix(engine, "-rootless")
@@ -116,10 +123,14 @@ func containerRows(prefix, engine string) []row {
 			if tool == lab.Podman {
 				atOnce = "--time=0" // as Docker does
 			}
-			sequence := func() float64 { return b.wall("sh", "-ec", serialSequence, tool, lab.Busybox, atOnce) }
-			return append(each([]wrapper{gated}, b.wall, "true"), contender{"sequence", sequence})
+			sequence := func(proxy []string) func() float64 {
+				return func() float64 {
+					return b.wall(append([]string{"sh", "-ec", serialSequence, tool, lab.Busybox, atOnce}, proxy...)...)
+				}
+			}
+			return append(each([]wrapper{gated}, b.wall, "true"), contender{"sequence", sequence(nodeProxy)}, contender{"lean sequence", sequence(leanProxy)})
 		},
-		targets: []target{{name: "sequence", factor: 0.5}},
+		targets: []target{{name: "sequence", factor: 0.5}, {name: "lean sequence"}},
 	}, {
 		name: prefix + "plain", work: "`true`, no rules", engine: engine, unit: milliseconds, runs: 11,
 		contenders: func(b *bench) []contender { return each([]wrapper{sbx(), bare}, b.wall, "true") },
