@@ -49,6 +49,8 @@ func (b *borrower) bound(kind byte, addr netip.AddrPort) (*os.File, error) {
 	}
 	stream := kind == unix.SOCK_STREAM
 	if stream {
+		// Loopback has no congestion, and a default such as BBR would pace it with timers.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
 	if err == nil {
