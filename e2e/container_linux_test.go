@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -88,6 +89,22 @@ func TestContainersAsInspected(t *testing.T) {
 			c.Errorf("a run with no rules has %q", objects)
 		}
 		p.Send("\n").Wait().OK().Lacks("eth")
+	})
+}
+
+func TestProxyFitsTheHostsSmallestLink(t *testing.T) {
+	Containers(t, func(c *Case) {
+		link := fmt.Sprint("small", c.ID)
+		c.Must(exec.Command("ip", "link", "add", link, "mtu", "1400", "up", "type", "bridge").Run())
+		defer func() { c.Must(exec.Command("ip", "link", "delete", link).Run()) }()
+		ok := c.Origin("ok")
+		p := c.Script("curl -sS "+ok.URL()+"; read -r _", "--allow", ok.Name).Start().Await(ok.Greeting())
+		proxy := inspect(c, c.Runs()[0], "proxy").State.Pid
+		links, err := exec.Command("nsenter", "--net", "--target", fmt.Sprint(proxy), "ip", "link").Output()
+		if err != nil || strings.Count(string(links), "mtu 1400") != 1 {
+			c.Errorf("want one link with the host's MTU: %v\n%s", err, links)
+		}
+		p.Send("\n").Wait().OK()
 	})
 }
 

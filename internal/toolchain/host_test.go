@@ -36,6 +36,8 @@ func newMachine(t testing.TB, files ...string) *machine {
 		Writable: func(path string) bool { return pathname.Within(path, m.abs("~/work")) },
 	}
 	m.create(append(files, "~/work/")...)
+	// Otherwise the go command leaves a process that writes here while the test cleans up.
+	m.write("~/.config/go/telemetry/mode", "off")
 	return m
 }
 

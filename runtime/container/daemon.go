@@ -154,4 +154,5 @@ type networkSpec struct {
 	labels   map[string]string
 	subnet   netip.Prefix
 	internal bool
+	mtu      int
 }

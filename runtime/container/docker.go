@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -79,11 +80,12 @@ func (a dockerAdapter) describe(ctx context.Context) (facts, error) {
 func (a dockerAdapter) createNetwork(ctx context.Context, n networkSpec) error {
 	options := network.CreateOptions{
 		Driver: "bridge", Internal: n.internal, EnableIPv6: new(false), Labels: n.labels,
-		IPAM: &network.IPAM{Config: []network.IPAMConfig{{Subnet: n.subnet.String()}}},
+		IPAM:    &network.IPAM{Config: []network.IPAMConfig{{Subnet: n.subnet.String()}}},
+		Options: map[string]string{"com.docker.network.driver.mtu": strconv.Itoa(n.mtu)},
 	}
 	if n.internal {
 		// Internal only stops forwarding: the host would still answer at the bridge's address.
-		options.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
+		options.Options["com.docker.network.bridge.inhibit_ipv4"] = "true"
 	}
 	_, err := a.api.NetworkCreate(ctx, n.name, options)
 	return err

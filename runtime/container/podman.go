@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/containers/podman/v5/pkg/bindings"
@@ -157,7 +158,7 @@ func (a *podmanAdapter) ask(ctx context.Context) (facts, error) {
 func (a *podmanAdapter) createNetwork(ctx context.Context, n networkSpec) error {
 	return a.call(ctx, http.MethodPost, "/networks/create", object{
 		"name": n.name, "labels": n.labels, "driver": "bridge", "internal": n.internal, "dns_enabled": false,
-		"subnets": []object{{"subnet": n.subnet.String()}},
+		"subnets": []object{{"subnet": n.subnet.String()}}, "options": object{"mtu": strconv.Itoa(n.mtu)},
 	}, nil)
 }
 
