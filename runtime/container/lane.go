@@ -50,8 +50,8 @@ func (r *run) newLane(ctx context.Context) (*lane, error) {
 	// The daemon hands out addresses from the other end.
 	onInner := offset(subnet.Addr(), 6)
 	// Podman opens the host's firewall only for networks that are not internal,
-	// and Docker or ufw on the same host closes it.
-	if l.address = onInner; r.facts.Engine == Podman && !r.facts.Rootless && r.facts.local() && hostFiltersBridges() {
+	// and Docker or ufw on the same host closes it. Another machine's may too.
+	if l.address = onInner; r.facts.Engine == Podman && !r.facts.Rootless && (!r.facts.local() || hostFiltersBridges()) {
 		l.address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	image := r.image
