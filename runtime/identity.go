@@ -37,7 +37,9 @@ func (m *mounter) addIdentity() {
 		group += "root:x:0:\n"
 	}
 	m.replace("/etc/passwd", passwd+"nobody:x:65534:65534::/nonexistent:/bin/false\n")
-	m.replace("/etc/group", group+"nogroup:x:65534:\n")
+	if p.View.Image || p.View.User != nil {
+		m.replace("/etc/group", group+"nogroup:x:65534:\n")
+	}
 	m.replace("/etc/hosts", "127.0.0.1 localhost "+Hostname+"\n::1 localhost\n")
 	m.replace("/etc/resolv.conf", "nameserver "+netip.MustParseAddrPort(wire.DNSAddress).Addr().String()+"\n")
 	p.env.add(environment{"USER": name, "LOGNAME": name})

@@ -63,7 +63,7 @@ func startRows() []row {
 		contenders: func(b *bench) []contender {
 			atOnce := func(n int) func(...string) float64 {
 				return func(args ...string) float64 {
-					return b.wall(append([]string{"sh", "-c", `seq $0 | xargs -P $0 -I @@ "$@"`, fmt.Sprint(max(b.size(n), 2))}, args...)...)
+					return b.wall(append([]string{"sh", "-c", inOwnDirectories, fmt.Sprint(max(b.size(n), 2))}, args...)...)
 				}
 			}
 			return append(each(b.against(gated, rawHost), atOnce(50), "true"), each([]wrapper{gated.named("5 at once")}, atOnce(5), "true")...)
@@ -74,6 +74,9 @@ func startRows() []row {
 		containerRows("podman/rootless-", lab.PodmanRootless),
 	)
 }
+
+// inOwnDirectories runs its arguments $0 times at once. Two srt cannot share a workspace.
+const inOwnDirectories = `mkdir -p $(seq $0); seq $0 | xargs -P $0 -I @@ env -C @@ "$@"`
 
 // hosts returns n names, half of them wildcards, with rawHost last.
 func (b *bench) hosts(n int) []string {

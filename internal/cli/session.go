@@ -84,6 +84,9 @@ func (s *session) run(execute executor) (result sandbox.Result, err error) {
 	if s.config.Policy.ProxyCommand != "" && (s.c.IsSet("audit") || s.c.Bool("fail-on-deny")) {
 		return result, hint.Errorf("drop one of them", "--proxy-command cannot be combined with --audit or --fail-on-deny: the gate sees no traffic")
 	}
+	// This takes a thread switch for each signal, so it overlaps with the rest.
+	caught := make(chan (<-chan os.Signal), 1)
+	go func() { caught <- catchSignals() }()
 	cmd := sandbox.Command{Dir: startDir(s.config.Workspace), Stdin: os.Stdin}
 	if cmd.Collect, err = s.standInFiles(); err != nil {
 		return result, err
@@ -99,7 +102,7 @@ func (s *session) run(execute executor) (result sandbox.Result, err error) {
 	if audit != nil {
 		cmd.Observer.Network = audit.record
 	}
-	cmd.Signals = catchSignals()
+	cmd.Signals = <-caught
 	result, err = execute(s, box, cmd)
 	return result, errors.Join(err, box.Close(), audit.close())
 }

@@ -14,8 +14,8 @@ type janitor struct {
 }
 
 const (
-	wordDismiss = "done"
-	wordWake    = "wake"
+	wordRemove = "remove" // only the run's directory is left
+	wordUndo   = "undo"
 )
 
 func startJanitor(dir string, notices *os.File) (*janitor, error) {
@@ -35,10 +35,6 @@ func startJanitor(dir string, notices *os.File) (*janitor, error) {
 	}
 	return &janitor{cmd, pipe}, cmd.Start()
 }
-
-func (j *janitor) dismiss() { j.say(wordDismiss) }
-
-func (j *janitor) wake() { j.say(wordWake) }
 
 func (j *janitor) say(word string) {
 	// A janitor that was killed cannot be told; `sbx clean` stands in for it.

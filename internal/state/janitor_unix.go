@@ -11,10 +11,10 @@ import (
 )
 
 // waitScript does the janitor's waiting, because a shell starts in a fifth of
-// the time that sbx does and most runs leave nothing to do. When it is woken on
-// purpose it lets go of standard error, whose reader would wait for it.
-const waitScript = `trap '' HUP INT TERM PIPE; read -r word; case $word in ` +
-	wordDismiss + `) exit;; ` + wordWake + `) exec 2>/dev/null;; esac; exec "$@"`
+// the time that sbx does and most runs leave only their directory. Told
+// that, or anything, it lets go of standard error, whose reader would wait for it.
+const waitScript = `trap '' HUP INT TERM PIPE; read -r word && exec 2>/dev/null; ` +
+	`[ "$word" = ` + wordRemove + ` ] && /bin/rm -rf -- "$3" || exec "$@"`
 
 func janitorCommand(dir string) (*exec.Cmd, error) {
 	self, err := os.Executable()

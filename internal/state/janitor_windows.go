@@ -23,7 +23,7 @@ func janitorCommand(dir string) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-// awaitWaking returns when the pipe closes. A dismissed janitor finds nothing to do.
+// awaitWaking returns when the pipe closes.
 func awaitWaking() { _, _ = io.Copy(io.Discard, os.Stdin) }
 
 // lock takes a byte far past the end, because Windows locks also bar reading.

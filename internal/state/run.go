@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sbx-run/sbx/internal/hint"
 )
@@ -20,10 +19,6 @@ import (
 const (
 	journalName = "journal"
 	stateHint   = "set SBX_STATE_DIR to a directory that you can write"
-
-	// removalWait is how long a run waits for its directory to go before it
-	// leaves the rest to the janitor.
-	removalWait = 50 * time.Millisecond
 )
 
 // Root returns the canonical directory that holds all of sbx's state, made if
@@ -90,7 +85,7 @@ func Begin(root string, notices *os.File) (*Run, error) {
 	}
 	if err != nil {
 		_ = r.journal.Close()
-		r.janitor.wake()
+		r.janitor.say(wordUndo)
 		return nil, hint.Errorf(stateHint, "start the run's journal: %w", err)
 	}
 	return r, nil
@@ -134,26 +129,16 @@ func (r *Run) write(rec record) error {
 // inherits it.
 func (r *Run) Lock() *os.File { return r.journal }
 
-// End removes the run's directory. What is still recorded, and a directory
-// that is slow to remove, is left to the janitor.
+// End leaves the run's directory, and what is still recorded, to the janitor.
 func (r *Run) End() {
 	r.mu.Lock()
-	pending := r.pending
-	r.mu.Unlock()
+	defer r.mu.Unlock()
 	_ = r.journal.Close()
-	if pending == 0 {
-		removed := make(chan error, 1)
-		go func() { removed <- removeRun(r.Dir) }()
-		select {
-		case err := <-removed:
-			if err == nil {
-				r.janitor.dismiss()
-				return
-			}
-		case <-time.After(removalWait):
-		}
+	if r.pending == 0 {
+		r.janitor.say(wordRemove)
+	} else {
+		r.janitor.say(wordUndo)
 	}
-	r.janitor.wake()
 }
 
 // outstanding returns the records of a journal that are not done, oldest first.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -76,11 +77,14 @@ func launch(program string, job *runtime.Job, start wire.Start) (*sandbox, error
 }
 
 // release lets a guest that has confirmed the command's end go, without
-// waiting while the kernel takes its namespaces apart.
+// waiting while the kernel takes its namespaces apart. That work starts a moment
+// later, so that it does not compete with the end of this run.
 func (s *sandbox) release() {
-	s.hangUp()
-	_ = s.info.Close()
-	go func() { _ = s.bwrap.Wait() }()
+	time.AfterFunc(3*time.Millisecond, func() {
+		s.hangUp()
+		_ = s.info.Close()
+		_ = s.bwrap.Wait()
+	})
 }
 
 // kill ends the sandbox, and returns bubblewrap's output once the kernel has
