@@ -38,10 +38,11 @@ func newPools(g *Gate, roots *x509.CertPool) *pools {
 				}
 				return g.pooled(conn)
 			},
-			TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-			TLSHandshakeTimeout:    dialTimeout,
-			ForceAttemptHTTP2:      true,
-			HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second}, // a dead connection would stall every request
+			TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout: dialTimeout,
+			ForceAttemptHTTP2:   true,
+			// A dead connection would stall every request, and each frame costs a goroutine switch.
+			HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second, MaxReadFrameSize: 256 << 10},
 			DisableCompression:     true,
 			MaxIdleConns:           256,
 			MaxIdleConnsPerHost:    64,
