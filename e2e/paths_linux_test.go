@@ -177,3 +177,15 @@ func TestFileSystemMountedDuringTheRunIsNotWritable(t *testing.T) {
 			cat file`).Run().OK().Out("shown\n")
 	})
 }
+
+func TestRedirectedFilesCannotBeReopenedForMore(t *testing.T) {
+	Native(t, func(c *Case) {
+		c.Write("~/input", "input\n")
+		c.Write("~/log", "earlier\n")
+		c.Host(`sbx run -- sh -c 'cat /dev/stdin; echo added >> /dev/stdout; ! echo changed > /dev/stdin && ! head -n 1 /dev/fd/1' < ~/input >> ~/log`).
+			ErrHas("/dev/stdin: Permission denied", "'/dev/fd/1' for reading: Permission denied")
+		if input, log := c.Read("~/input"), c.Read("~/log"); input != "input\n" || log != "earlier\ninput\nadded\n" {
+			c.Errorf("the input holds %q, and the log %q", input, log)
+		}
+	})
+}

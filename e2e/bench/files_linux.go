@@ -31,6 +31,11 @@ func fileRows() []row {
 			}
 			return "GOCACHE=$PWD/out go build net/http go/types"
 		}),
+		buildRow("build/make", "`make -j2` of 1,000 small C files that include system headers", func(b *bench) string {
+			b.shell("mkdir src; for i in $(seq " + b.count(1000) + `); do
+				printf '#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint f%s(void) { return puts("x"); }\n' $i >src/$i.c; done`)
+			return "cp -r src out; cd out; make -s -j2 $(ls | sed s/c$/o/); ar rc all.a *.o"
+		}),
 		buildRow("build/files", "Copying, searching and removing 200,000 files", func(b *bench) string {
 			b.wall(loadName, "files", b.count(10_000), "src")
 			return "for i in $(seq 20); do cp -r src out; grep -r needle out || true; tar c out | cksum; rm -r out; done"

@@ -54,7 +54,8 @@ func restrictThread(start *wire.Start) error {
 		var stat unix.Stat_t
 		if fd := wire.FileStdin + n; route == wire.Passed && unix.Fstat(fd, &stat) == nil {
 			passed[fd] = [3]uint64{reading, writing, writing}[n]
-			if stat.Mode&unix.S_IFMT == unix.S_IFREG {
+			// This makes every open slower, and an empty output has nothing to protect.
+			if stat.Mode&unix.S_IFMT == unix.S_IFREG && (n == 0 || stat.Size > 0) {
 				inside |= reading | writing
 			}
 		}
