@@ -9,6 +9,7 @@ import (
 // janitor is a detached process that waits on a pipe from this one. A line
 // tells it what to do; end of file without one means that this process died.
 type janitor struct {
+	dir  string
 	cmd  *exec.Cmd
 	pipe io.WriteCloser
 }
@@ -33,12 +34,22 @@ func startJanitor(dir string, notices *os.File) (*janitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &janitor{cmd, pipe}, cmd.Start()
+	return &janitor{dir, cmd, pipe}, cmd.Start()
 }
 
+// say gives the last word to the janitor, or to a new one if it was killed.
+// Failing that too, `sbx clean` stands in.
 func (j *janitor) say(word string) {
-	// A janitor that was killed cannot be told; `sbx clean` stands in for it.
-	_, _ = io.WriteString(j.pipe, word+"\n")
+	if j.tell(word) != nil {
+		if successor, err := startJanitor(j.dir, nil); err == nil {
+			_ = successor.tell(word)
+		}
+	}
+}
+
+func (j *janitor) tell(word string) error {
+	_, err := io.WriteString(j.pipe, word+"\n")
 	_ = j.pipe.Close()
 	go func() { _ = j.cmd.Wait() }()
+	return err
 }

@@ -50,3 +50,6 @@ func lock(journal *os.File, wait bool) error {
 	}
 	return err
 }
+
+// unlock takes the lock from the processes that inherited it too.
+func unlock(journal *os.File) { _ = syscall.Flock(int(journal.Fd()), syscall.LOCK_UN) }

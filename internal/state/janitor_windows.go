@@ -38,3 +38,6 @@ func lock(journal *os.File, wait bool) error {
 	}
 	return err
 }
+
+// unlock has nothing to do: no process inherits a lock, and closing the file ends it.
+func unlock(*os.File) {}

@@ -133,12 +133,14 @@ func (r *Run) Lock() *os.File { return r.journal }
 func (r *Run) End() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_ = r.journal.Close()
+	word := wordUndo
 	if r.pending == 0 {
-		r.janitor.say(wordRemove)
-	} else {
-		r.janitor.say(wordUndo)
+		// A guest that is still on its way out must not make the run look live to `sbx clean`.
+		unlock(r.journal)
+		word = wordRemove
 	}
+	_ = r.journal.Close()
+	r.janitor.say(word)
 }
 
 // outstanding returns the records of a journal that are not done, oldest first.

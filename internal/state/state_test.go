@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -75,13 +76,37 @@ func TestJanitorUndoesWhatIsNotDone(t *testing.T) {
 }
 
 func TestEndHandsOverWhatIsRecorded(t *testing.T) {
-	_, run := begin(t)
-	left, _ := recordFile(t, run)
-	run.End()
-	for end := time.Now().Add(time.Minute); exists(left) || exists(run.Dir); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatal("the janitor did not clean up")
+	for _, janitorKilled := range []bool{false, true} {
+		_, run := begin(t)
+		left, _ := recordFile(t, run)
+		if janitorKilled {
+			_ = run.janitor.cmd.Process.Kill()
+			_, _ = run.janitor.cmd.Process.Wait()
 		}
+		run.End()
+		for end := time.Now().Add(time.Minute); exists(left) || exists(run.Dir); time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(end) {
+				t.Fatalf("nobody cleaned up (janitor killed: %v)", janitorKilled)
+			}
+		}
+	}
+}
+
+func TestCleanTakesAnEndedRunWhoseGuestLingers(t *testing.T) {
+	root, run := begin(t)
+	_, done := recordFile(t, run)
+	done()
+	inherited, err := syscall.Dup(int(run.Lock().Fd()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = syscall.Close(inherited) }()
+	// This janitor takes its last word, and dies before it acts.
+	_ = run.janitor.cmd.Process.Signal(syscall.SIGSTOP)
+	defer func() { _ = run.janitor.cmd.Process.Kill() }()
+	run.End()
+	if n, err := Clean(t.Context(), root, removeFile); n != 1 || err != nil || exists(run.Dir) {
+		t.Errorf("cleaned %d, %v", n, err)
 	}
 }
 
