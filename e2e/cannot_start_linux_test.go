@@ -115,3 +115,14 @@ func TestSignalEndsAStartThatHangs(t *testing.T) {
 		c.Script("true", "--debug").Start().Await("bubblewrap started").Signal(syscall.SIGTERM).Wait().Exit(143)
 	})
 }
+
+func TestBubblewrapKilledBeforeItWakesItsChild(t *testing.T) {
+	Native(t, func(c *Case) {
+		// --userns-block-fd holds the real one at that moment, and --info-fd says when.
+		c.Host("mkfifo ~/never").OK()
+		c.Write("~/bin/bwrap", fmt.Sprintf("#!/bin/bash\nexec /usr/bin/bwrap --info-fd 20 --userns-block-fd 21 \"$@\" 20> >(read -r; kill -KILL $$) 21<> %s\n", c.Path("~/never")))
+		c.Setenv("PATH", c.Path("~/bin")+":/usr/bin:/bin")
+		c.Sh("touch ran").Refused("ended unexpectedly").Check(!c.Exists("ran"), "the command not to run")
+		c.NoLeftovers()
+	})
+}

@@ -13,8 +13,8 @@ const (
 	// guestPath is where the executable appears. It is mounted rather than run
 	// from a descriptor, so that /proc/self/exe leads to a read-only file.
 	guestPath = "/.sbx"
-	// fileInfo is where bubblewrap writes the guest's process id.
-	fileInfo = wire.FileSockets + 1
+	// fileStatus is where bubblewrap writes the guest's process id.
+	fileStatus = wire.FileSockets + 1
 )
 
 // arguments renders a staged plan. Neither the command nor its environment is
@@ -22,7 +22,7 @@ const (
 func arguments(plan *runtime.Plan, executable string, root bool) []string {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
-		"--hostname", runtime.Hostname, "--cap-drop", "ALL", "--as-pid-1", "--info-fd", strconv.Itoa(fileInfo),
+		"--hostname", runtime.Hostname, "--cap-drop", "ALL", "--as-pid-1", "--json-status-fd", strconv.Itoa(fileStatus),
 		"--proc", "/proc", "--dev", "/dev", "--ro-bind", executable, guestPath,
 	}
 	if root {

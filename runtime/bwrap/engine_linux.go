@@ -121,6 +121,7 @@ func (s *sandbox) supervise(ctx context.Context, job *runtime.Job, group *cgroup
 	closeGate, err := s.openNetwork(job)
 	if err == nil {
 		defer closeGate()
+		s.awake.Store(true)
 		var stop func()
 		if stop, err = job.ForwardPorts(s.guest); err == nil {
 			defer stop()
