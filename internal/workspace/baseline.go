@@ -10,7 +10,10 @@ import (
 
 // Baseline is what Sweep needs to know of the time before a run. It encodes as
 // text, and so as a JSON string that keeps names which are not UTF-8.
-type Baseline struct{ facts []fact }
+type Baseline struct {
+	facts    []fact
+	listings *listings // lost in encoding
+}
 
 type fact struct {
 	kind       factKind

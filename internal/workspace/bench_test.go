@@ -20,6 +20,7 @@ func BenchmarkScanAndSweep(b *testing.B) {
 				}
 				f.must(os.WriteFile(filepath.Join(dir, fmt.Sprintf("file%d.go", i)), nil, 0o644))
 			}
+			f.State = b.TempDir()
 			for b.Loop() {
 				survey, err := Scan(f.Options)
 				f.must(err)

@@ -15,13 +15,25 @@ var direntBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 // readDir visits a directory's entries with no allocation or stat for each,
 // until visit returns false.
 func readDir(dir string, visit func(rawEntry) bool) error {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err == unix.EINTR {
-		return readDir(dir, visit)
-	} else if err != nil {
-		return &fs.PathError{Op: "open", Path: dir, Err: err}
+	fd, err := openDir(dir)
+	if err != nil {
+		return err
 	}
 	defer unix.Close(fd) //nolint:errcheck // only read
+	return readEntries(fd, dir, visit)
+}
+
+func openDir(dir string) (int, error) {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err == unix.EINTR {
+		return openDir(dir)
+	} else if err != nil {
+		return 0, &fs.PathError{Op: "open", Path: dir, Err: err}
+	}
+	return fd, nil
+}
+
+func readEntries(fd int, dir string, visit func(rawEntry) bool) error {
 	buffer := direntBuffers.Get().(*[32 << 10]byte)
 	defer direntBuffers.Put(buffer)
 	for {

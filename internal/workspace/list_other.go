@@ -29,3 +29,9 @@ func readDir(dir string, visit func(rawEntry) bool) error {
 		}
 	}
 }
+
+// listings keeps nothing here: change times are relied on only on Linux.
+type listings struct{ root, state string }
+
+func (*listings) readDir(dir string, visit func(rawEntry) bool) error { return readDir(dir, visit) }
+func (*listings) save()                                               {}

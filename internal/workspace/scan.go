@@ -45,8 +45,9 @@ func Scan(o Options) (*Survey, error) {
 		protected: map[string]bool{}, shared: map[identity]Entry{},
 		repositories: map[string]repository{}, gitDirs: map[string]bool{},
 	}
+	s.baseline.listings = &listings{root: o.Root, state: o.State}
 	// What is in the sandbox's home is the sandbox's. Sweep takes a repository there for a new one.
-	before := walk{sample: smallWorkspace, except: []string{o.State}}
+	before := walk{sample: smallWorkspace, except: []string{o.State}, listings: s.baseline.listings}
 	if o.KeptHome != o.Root {
 		before.except = append(before.except, o.KeptHome)
 	}

@@ -64,7 +64,10 @@ func Sweep(b Baseline) ([]SetAside, error) {
 	for _, f := range s.facts[factHeld] {
 		s.checkHeld(f)
 	}
-	s.sweepRepositories()
+	s.sweepRepositories(b.listings)
+	if b.listings != nil {
+		b.listings.save()
+	}
 	return s.moved, errors.Join(s.errs...)
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // sweepRepositories disarms every repository that the command made or could write.
-func (s *sweeper) sweepRepositories() {
+func (s *sweeper) sweepRepositories(kept *listings) {
 	// Another run can move a repository away, and leave its place to this run's command.
 	s.facts[factGitDir] = slices.DeleteFunc(s.facts[factGitDir], func(f fact) bool {
 		replaced := s.resolve(f.path).err == nil && inodeOf(f.path) != f.note
@@ -25,7 +25,7 @@ func (s *sweeper) sweepRepositories() {
 		}
 	}
 	seen := map[string]bool{}
-	found := s.walk(walk{except: s.paths(factState)}, s.root)
+	found := s.walk(walk{except: s.paths(factState), listings: kept}, s.root)
 	found.trees = append(found.trees, s.paths(factTree)...)
 	// A new dependency folder took far longer to fill than it takes to walk.
 	for _, dir := range found.skipped {

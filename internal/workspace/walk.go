@@ -60,12 +60,15 @@ type walk struct {
 	except       []string        // folders to leave out
 	sample       int             // collect at least this many regular files, if there are so many
 	inodes       map[uint64]bool // instead, enter everything and collect the files that may be these
+	listings     *listings       // if set, used once the tree proves large
 }
 
 // run starts alone and calls in other threads only once the tree proves large:
 // waking them costs more than walking a small checkout.
 func (w walk) run(roots ...string) findings {
 	const alone = 64
+	small := w
+	small.listings = nil
 	var found findings
 	pending := append([]string(nil), roots...)
 	for done := 0; len(pending) > 0; done++ {
@@ -74,7 +77,7 @@ func (w walk) run(roots ...string) findings {
 			break
 		}
 		last := len(pending) - 1
-		pending = w.visit(pending[last], pending[:last], &found)
+		pending = small.visit(pending[last], pending[:last], &found)
 	}
 	return found
 }
@@ -124,8 +127,12 @@ func (w walk) visit(dir string, below []string, found *findings) []string {
 		return below
 	}
 	err := error(syscall.ENAMETOOLONG)
+	read := readDir
+	if w.listings != nil && len(found.files) >= w.sample {
+		read = w.listings.readDir
+	}
 	if len(dir) <= longestDir {
-		err = readDir(dir, func(e rawEntry) bool {
+		err = read(dir, func(e rawEntry) bool {
 			if e.mode.IsRegular() && w.wants(e, found) {
 				found.files = append(found.files, dir+separator+string(e.name))
 			}
