@@ -17,6 +17,7 @@ builds:
     binary: sbx
     # A snapshot has the flags of `make build`, and so shares its cache.
     flags: ["{{ if not .IsSnapshot }}-trimpath{{ end }}"]
+    tags: [urfave_cli_no_docs]
     ldflags: ["-s -w -X github.com/sbx-run/sbx/internal/cli.version={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     hooks:

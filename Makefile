@@ -17,8 +17,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 .NOTPARALLEL:
 .PHONY: build install packages release try check setup test test-unit test-e2e test-wine lint bench soak clean
 
+# The tag leaves out a Markdown renderer, which would be set up at every start.
 build:
-	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/sbx .
+	CGO_ENABLED=0 go build -tags urfave_cli_no_docs -ldflags='-s -w' -o bin/sbx .
 
 # Go is seldom in root's PATH, so `sudo make install` takes what `make build` left.
 install: $(if $(SUDO_USER),,build)

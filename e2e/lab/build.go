@@ -37,7 +37,7 @@ func Build(pkg, name string, env ...string) (string, error) {
 	}
 	checkout := filepath.Dir(strings.TrimSpace(string(module)))
 	path := filepath.Join(checkout, "bin", "lab", name)
-	cmd := exec.Command("go", "build", "-o", path, pkg)
+	cmd := exec.Command("go", "build", "-tags", "urfave_cli_no_docs", "-o", path, pkg)
 	cmd.Dir, cmd.Env = checkout, append(os.Environ(), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", name, err, out)

@@ -12,16 +12,28 @@ const (
 	groupCI         = "CI"
 )
 
+// The library compares every flag's names with every other's, and passes them
+// through a regular expression each time. These have one plain name.
+type (
+	text   struct{ *cli.StringFlag }
+	list   struct{ *cli.StringSliceFlag }
+	toggle struct{ *cli.BoolFlag }
+)
+
+func (f text) Names() []string   { return []string{f.Name} }
+func (f list) Names() []string   { return []string{f.Name} }
+func (f toggle) Names() []string { return []string{f.Name} }
+
 func textFlag(group, name, usage string) cli.Flag {
-	return &cli.StringFlag{Name: name, Usage: usage, Category: group}
+	return text{&cli.StringFlag{Name: name, Usage: usage, Category: group}}
 }
 
 func listFlag(group, name, usage string) cli.Flag {
-	return &cli.StringSliceFlag{Name: name, Usage: usage, Category: group, KeepSpace: true}
+	return list{&cli.StringSliceFlag{Name: name, Usage: usage, Category: group, KeepSpace: true}}
 }
 
 func switchFlag(group, name, usage string) cli.Flag {
-	return &cli.BoolFlag{Name: name, Usage: usage, Category: group, DisableDefaultText: true}
+	return toggle{&cli.BoolFlag{Name: name, Usage: usage, Category: group, DisableDefaultText: true}}
 }
 
 // gateFlags are all that the gate alone needs.

@@ -14,7 +14,7 @@ dir=$RUNNER_TEMP/_sbx-run/$(pwd | cksum | tr ' ' -)
 # Once in a job: by the second use a sandbox may have written to the job's Go caches.
 if [ ! -e "$dir/sbx" ]; then
 	# The job's settings are for its own Go code.
-	env -u GOOS -u GOARCH GOWORK=off GOTOOLCHAIN=auto CGO_ENABLED=0 go build -mod=readonly -buildvcs=false -ldflags='-s -w' -o "$dir/sbx" .
+	env -u GOOS -u GOARCH GOWORK=off GOTOOLCHAIN=auto CGO_ENABLED=0 go build -mod=readonly -buildvcs=false -tags urfave_cli_no_docs -ldflags='-s -w' -o "$dir/sbx" .
 fi
 echo "$dir" >>"$GITHUB_PATH"
 
