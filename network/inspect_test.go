@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -377,4 +378,29 @@ func TestUpstreamThatOffersHTTP2(t *testing.T) {
 	w := newWorld(t).web(greet)
 	f := w.gate(Config{Allow: rules("ok.test:80"), Upstream: Upstream{HTTP: "https://proxy.test"}})
 	equal(t, "what the proxy got", fetch(t, f.client(false), "GET http://ok.test/a").body, "GET ok.testhttp://ok.test/a ")
+}
+
+// Bodies that end on a TLS record's or an HTTP/2 frame's edge arrive whole, before
+// the origin ends the response and when the connection closes right after.
+func TestLargeResponsesAreNotHeldBack(t *testing.T) {
+	bothVersions(t, func(t *testing.T, http2 bool) {
+		body := strings.Repeat("0123456789abcde", 20_000)
+		c := newWorld(t).web(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(w, body[:must(strconv.Atoi(r.URL.Path[1:]))])
+			if r.URL.RawQuery == "stall" {
+				w.(http.Flusher).Flush()
+				<-r.Context().Done()
+			}
+		}).allowing("GET https://ok.test/*").client(http2)
+		for _, edge := range []int{fullRecord, 2 * fullRecord, burstBuffer, 4 * burstBuffer} {
+			for size := edge - 10; size < edge+50; size += 5 {
+				url := fmt.Sprint("https://ok.test/", size)
+				equal(t, url, fetch(t, c, "GET "+url, "Connection: close").body == body[:size], true)
+				response, got := must(c.Get(url+"?stall")), make([]byte, size)
+				must(io.ReadFull(response.Body, got))
+				equal(t, url+"?stall", string(got) == body[:size], true)
+				_ = response.Body.Close()
+			}
+		}
+	})
 }

@@ -30,7 +30,7 @@ func (in *inspector) serveTLS(c *servedConn, d destination, handle http.HandlerF
 	if err != nil {
 		return err
 	}
-	conn := tls.Server(c, &tls.Config{
+	conn := tls.Server(&batchingConn{Conn: c}, &tls.Config{
 		Certificates:           []tls.Certificate{*id.certificate},
 		NextProtos:             []string{"h2", "http/1.1"},
 		MinVersion:             tls.VersionTLS12,
