@@ -73,13 +73,33 @@ func (c *command) openTerminal(host *wire.Conn, start *wire.Start) (slave *os.Fi
 	stream := host.Channel(wire.Terminal)
 	go func() { _ = wire.Copy(c.terminal, stream) }()
 	go func() {
-		_ = wire.Copy(stream, c.terminal)
+		_ = wire.Copy(stream, gathering{c.terminal, int32(c.terminal.Fd())})
 		_ = stream.CloseWrite()
 	}()
 	return slave, errors.Join(
 		unix.IoctlSetInt(int(slave.Fd()), unix.TIOCSCTTY, 0),
 		terminal.TranslateOutput(slave, !start.RawOutput),
 	)
+}
+
+// gathering reads all that a terminal has ready. One read gives at most 4 KiB,
+// and each would otherwise wake the host side.
+type gathering struct {
+	terminal *os.File
+	fd       int32
+}
+
+func (g gathering) Read(p []byte) (n int, err error) {
+	for ready := []unix.PollFd{{Fd: g.fd, Events: unix.POLLIN}}; ; {
+		var more int
+		more, err = g.terminal.Read(p[n:])
+		if n += more; err != nil || n == len(p) {
+			return n, err
+		}
+		if _, err := unix.Poll(ready, 0); err != nil || ready[0].Revents&unix.POLLIN == 0 {
+			return n, nil
+		}
+	}
 }
 
 func (c *command) resize(size wire.Size) {
