@@ -21,10 +21,7 @@ type snapshot struct {
 
 func (s *Sandbox) freeze(policy profiles.Policy) (snapshot, error) {
 	policy = policy.Clone()
-	if err := policy.Validate(); err != nil {
-		return snapshot{}, err
-	}
-	digest, err := policy.Digest(s.roots)
+	digest, err := policy.Digest(s.roots) // which validates it
 	return snapshot{policy: policy, digest: digest}, err
 }
 
