@@ -108,12 +108,22 @@ type request struct {
 	// name is a Mach service's, or a TCP address.
 	name       string
 	extensions []string
+	// xpcService is a service that is looked up in a bundle, and target says whose a process is.
+	xpcService, target string
+}
+
+// escapesDefault reports whether (deny default) cannot be relied on to stop a request.
+func escapesDefault(operation string, r request) bool {
+	return operation == "file-link" || operation == "file-clone" || strings.HasPrefix(operation, "process-info-") || r.xpcService != ""
 }
 
 // verdict returns "" or the error. A rule that names the operation beats one
 // with a wildcard, one with filters beats one without, and then the last wins.
 func (c *compiled) verdict(operation string, r request) string {
 	best, answer := -1, "no rule at all"
+	if escapesDefault(operation, r) {
+		answer = ""
+	}
 	for _, rule := range c.rules {
 		for _, named := range rule.operations {
 			family, wildcard := strings.CutSuffix(named, "*")
@@ -123,7 +133,7 @@ func (c *compiled) verdict(operation string, r request) string {
 				rank = 1000
 			case wildcard && strings.HasPrefix(operation, family):
 				rank = 2 * len(family)
-			case named != "default":
+			case named != "default" || escapesDefault(operation, r):
 				continue
 			}
 			if len(rule.filters) > 0 {
@@ -168,6 +178,10 @@ func (c *compiled) matches(f expr, r request) bool {
 		return slices.Contains(r.extensions, c.text(f.args[0]))
 	case "global-name":
 		return r.name == c.text(f.args[0])
+	case "xpc-service-name-prefix":
+		return r.xpcService != "" && strings.HasPrefix(r.xpcService, c.text(f.args[0]))
+	case "target":
+		return r.target == f.args[0].head
 	case "local", "remote":
 		if f.args[0].head == "unix-socket" {
 			return r.path != "" && c.matches(f.args[1], r)

@@ -146,6 +146,10 @@ func TestBuiltInProfiles(t *testing.T) {
 					{"network-outbound", request{path: "/private/var/run/mDNSResponder"}, false},
 					{"mach-lookup", request{name: "com.apple.trustd.agent"}, network == "open"},
 					{"mach-lookup", request{name: "com.apple.SecurityServer"}, false},
+					{"mach-lookup", request{xpcService: "com.apple.hiservices-xpcservice"}, false},
+					{"process-info-pidinfo", request{target: "others"}, false},
+					{"process-info-pidinfo", request{target: "same-sandbox"}, true},
+					{"process-info-pidfdinfo", request{target: "others"}, false},
 					{"lsopen", request{}, false},
 					{"appleevent-send", request{}, false},
 				} {
