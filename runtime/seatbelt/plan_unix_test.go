@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -244,5 +245,15 @@ func TestGitAndNpmKeepTheirOtherSettings(t *testing.T) {
 	}
 	if got := p.run(append(plan.Env, "npm_config_update_notifier=false"), "npm", "config", "get", "save-prefix"); got != "~\n" {
 		t.Errorf("npm's setting is %q", got)
+	}
+}
+
+func TestSelectedXcodeIsShownWhole(t *testing.T) {
+	p := newProject(t)
+	links := []string{p.path("missing"), p.path("tools"), p.path("xcode")}
+	p.must(os.Symlink("/Library/Developer/CommandLineTools", links[1]))
+	p.must(os.Symlink("/Applications/Xcode_26.app/Contents/Developer/", links[2]))
+	if got := selectedXcode(links...); !slices.Equal(got, append(links, "/Applications/Xcode_26.app")) {
+		t.Errorf("got %q", got)
 	}
 }

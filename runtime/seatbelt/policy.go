@@ -28,7 +28,7 @@ func view(version string) runtime.View {
 			"/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/System/iOSSupport",
 			"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java",
 			"/Library/Preferences/com.apple.dt.Xcode.plist", "/Applications/Xcode.app",
-		}, selectedXcode("/var/db/xcode_select_link")...),
+		}, selectedXcode("/var/select/developer_dir", "/var/db/xcode_select_link")...),
 		Private: []string{
 			"/dev", "/private/tmp", "/private/var/tmp", "/private/var/folders", "/private/var/run", "/System/Volumes/Data",
 		},
@@ -37,14 +37,18 @@ func view(version string) runtime.View {
 	}
 }
 
-// selectedXcode returns what Apple's git and clang need: the link that
-// xcode-select made, and the whole application that it leads into.
-func selectedXcode(link string) []string {
-	developer, _ := os.Readlink(link)
-	if app, ok := strings.CutSuffix(developer, "/Contents/Developer"); ok {
-		return []string{link, app}
+// selectedXcode returns what Apple's git and clang need: the links that
+// xcode-select makes, which differ by release, and the whole application that
+// each leads into.
+func selectedXcode(links ...string) []string {
+	paths := slices.Clone(links)
+	for _, link := range links {
+		developer, _ := os.Readlink(link)
+		if app, ok := strings.CutSuffix(filepath.Clean(developer), "/Contents/Developer"); ok {
+			paths = append(paths, app)
+		}
 	}
-	return []string{link}
+	return paths
 }
 
 // needsTrustd reports whether the command can have a certificate to check. Go,
