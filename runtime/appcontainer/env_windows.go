@@ -26,7 +26,7 @@ func systemEnv() []string {
 }
 
 // commandEnv lays env over Windows's names for the private directories, which it makes.
-func commandEnv(plan *runtime.Plan, env []string) ([]string, error) {
+func commandEnv(plan *runtime.Plan, env []string, proxyPort uint16) ([]string, error) {
 	roaming, local := filepath.Join("AppData", "Roaming"), filepath.Join("AppData", "Local")
 	// An earlier command may have left links in a --home.
 	home, err := os.OpenRoot(plan.Home)
@@ -39,8 +39,10 @@ func commandEnv(plan *runtime.Plan, env []string) ([]string, error) {
 			return nil, err
 		}
 	}
-	return slices.Concat(systemEnv(), []string{
+	return runtime.WithClientSettings(slices.Concat(systemEnv(), []string{
 		"USERPROFILE=" + plan.Home, "TEMP=" + plan.Temp, "TMP=" + plan.Temp,
 		"APPDATA=" + filepath.Join(plan.Home, roaming), "LOCALAPPDATA=" + filepath.Join(plan.Home, local),
-	}, env), nil
+		// The JVM asks Windows for the account's profile, not USERPROFILE.
+		`JAVA_TOOL_OPTIONS=-Duser.home="` + plan.Home + `"`,
+	}, env), proxyPort), nil
 }

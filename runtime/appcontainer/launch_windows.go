@@ -164,7 +164,7 @@ func (s *sandbox) run(ctx context.Context, fail context.CancelCauseFunc) (runtim
 	}
 	start := job.Start(proxyURL, true)
 	start.Trial = trial
-	if start.Env, err = commandEnv(job.Plan, runtime.WithClientSettings(start.Env, port)); err != nil {
+	if start.Env, err = commandEnv(job.Plan, start.Env, port); err != nil {
 		return runtime.Outcome{}, fmt.Errorf("prepare the sandbox's home: %w", err)
 	}
 	return job.Supervise(ctx, s.guest, start)

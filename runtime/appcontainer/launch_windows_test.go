@@ -203,6 +203,9 @@ func TestEnvironment(t *testing.T) {
 			t.Errorf("%s is %q, want %q", name, env[name], want)
 		}
 	}
+	if options := env["JAVA_TOOL_OPTIONS"]; !strings.Contains(options, "-Dhttps.proxyPort=") || !strings.HasSuffix(options, `-Duser.home="`+env["HOME"]+`"`) {
+		t.Errorf("the JVM's options are %q", options)
+	}
 	if !strings.Contains(env["HOME"], `\state\runs\`) {
 		t.Errorf("the home is %q", env["HOME"])
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -106,5 +107,21 @@ func TestSurvivorDoesNotHoldTheRun(t *testing.T) {
 		&runtime.Job{Argv: []string{"sh", "-c", `cut -d' ' -f4 /proc/self/stat >fifo; read -r _ <fifo; echo last words`}, Stdout: &out})
 	if closeErr := (<-held).Close(); closeErr != nil || err != nil || outcome.Code != 0 || out.String() != "last words\n" {
 		t.Errorf("got %+v, %v, %q; the survivor: %v", outcome, err, &out, closeErr)
+	}
+}
+
+func TestTheJVMGetsThePrivateHome(t *testing.T) {
+	if _, err := exec.LookPath("java"); err != nil {
+		t.Skip("no java on PATH")
+	}
+	p := newProject(t)
+	home := filepath.Join(p.home, `it's a "home"`)
+	for want, env := range map[string][]string{home: nil, "/mine": {"JAVA_TOOL_OPTIONS=-Duser.home=/mine"}} {
+		var out bytes.Buffer
+		_, err := p.launch(passThrough, profiles.Policy{Home: home, Env: env},
+			&runtime.Job{Argv: []string{"java", "-XshowSettings:properties", "-version"}, Stderr: &out})
+		if err != nil || !strings.Contains(out.String(), "user.home = "+want+"\n") {
+			t.Errorf("got %v, and not %s in\n%s", err, want, &out)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -68,8 +69,7 @@ func (e engine) Run(ctx context.Context, job *runtime.Job) (runtime.Outcome, err
 		return runtime.Outcome{}, err
 	}
 	start := job.Start(proxy.url, !holdsFiles(job))
-	// zsh keeps its here-documents in /tmp otherwise.
-	start.Env = append([]string{"TMPPREFIX=" + job.Plan.Temp + "/zsh"}, runtime.WithClientSettings(start.Env, proxy.port)...)
+	start.Env = runtime.WithClientSettings(append(privateDirs(job.Plan), start.Env...), proxy.port)
 
 	var output bytes.Buffer
 	cmd := exec.Command(e.launcher, append(rules.arguments(), "--", b.guest, wire.GuestMode, wire.OverFiles)...)
@@ -91,6 +91,16 @@ func (e engine) Run(ctx context.Context, job *runtime.Job) (runtime.Outcome, err
 	}
 	outcome.Hint = nestingHint(job.Argv, outcome.Code)
 	return runtime.ExplainLoss(outcome, err, output.String(), func() error { return diagnose(output.String()) })
+}
+
+// privateDirs names the private directories to programs that ignore HOME and TMPDIR.
+func privateDirs(plan *runtime.Plan) []string {
+	return []string{
+		"TMPPREFIX=" + plan.Temp + "/zsh", // here-documents
+		"xcrun_db=" + plan.Temp + "/xcrun_db",
+		"CFFIXED_USER_HOME=" + plan.Home, // Foundation
+		`JAVA_TOOL_OPTIONS=-Duser.home="` + strings.ReplaceAll(plan.Home, `"`, `"'"'"`) + `"`,
+	}
 }
 
 // guestWait is how long the guest has to leave.
