@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
@@ -20,7 +22,21 @@ func janitorCommand(dir string) (*exec.Cmd, error) {
 	cmd := exec.Command(self, JanitorMode, dir)
 	cmd.Dir = filepath.Dir(dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP}
+	// sshd kills its job as soon as sbx ends. Asking to leave a job that forbids it is an error.
+	if mayLeaveJob() {
+		cmd.SysProcAttr.CreationFlags |= windows.CREATE_BREAKAWAY_FROM_JOB
+	}
 	return cmd, nil
+}
+
+// mayLeaveJob reports whether this process is in a job that lets a child out.
+func mayLeaveJob() bool {
+	job := new(windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION)
+	var pinner runtime.Pinner // the address travels as an integer
+	pinner.Pin(job)
+	defer pinner.Unpin()
+	err := windows.QueryInformationJobObject(0, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(job)), uint32(unsafe.Sizeof(*job)), nil)
+	return err == nil && job.BasicLimitInformation.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0
 }
 
 // awaitWaking returns when the pipe closes.

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	goruntime "runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/windows"
@@ -83,6 +85,17 @@ func helper(action string, args []string) {
 		must(os.Stdin.Read(make([]byte, 1)))
 	case "host": // sbx itself, for a test to kill
 		must(unconfined(context.Background(), args[0], profiles.Policy{}, &runtime.Job{Argv: helperArgv("spawn"), Stdin: os.Stdin, Stdout: os.Stdout}))
+	case "host in a job": // as sshd starts it
+		job := must(windows.CreateJobObject(nil, nil))
+		limits := &windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION{}
+		limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK
+		var pinner goruntime.Pinner
+		pinner.Pin(limits)
+		defer pinner.Unpin()
+		must(windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(limits)), uint32(unsafe.Sizeof(*limits))))
+		must(0, windows.AssignProcessToJobObject(job, windows.CurrentProcess()))
+		stage(context.Background(), args[0], profiles.Policy{}, &runtime.Job{})
+		must(0, windows.TerminateJobObject(job, 9))
 	case "fetch":
 		client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(must(url.Parse(os.Getenv("HTTP_PROXY")))), DisableKeepAlives: true}}
 		var fetches errgroup.Group
@@ -312,6 +325,17 @@ func TestTheJobKillsTheTree(t *testing.T) {
 				t.Error("the grandchild lives on")
 			}
 		})
+	}
+}
+
+// newHome checks that the janitor did its work.
+func TestTheJanitorOutlivesTheCallersJob(t *testing.T) {
+	if windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil {
+		t.Skip("Wine reports no job's limits")
+	}
+	host := exec.Command(must(os.Executable()), helperMode, "host in a job", newHome(t))
+	if out, err := host.CombinedOutput(); host.ProcessState.ExitCode() != 9 {
+		t.Errorf("its job did not end it: %v\n%s", err, out)
 	}
 }
 
