@@ -118,7 +118,7 @@ func (s *sandbox) supervise(ctx context.Context, fail context.CancelCauseFunc) (
 	if killErr := s.tree.Kill(); killErr != nil {
 		return outcome, errors.Join(err, killErr)
 	}
-	outcome.Limit, outcome.Hint = s.tree.LimitReached(), startHint(s.job.Argv, outcome.Code)
+	outcome.Limit, outcome.Hint = s.tree.LimitReached(), startHint(s.job.Argv, outcome.Code, inServiceSession())
 	if _, lost := errors.AsType[*runtime.GuestLostError](err); !lost {
 		return outcome, err
 	}
@@ -126,6 +126,11 @@ func (s *sandbox) supervise(ctx context.Context, fail context.CancelCauseFunc) (
 	status, _ := s.tree.Wait()
 	output := strings.TrimSpace(fmt.Sprintf("%s\nthe guest's exit status is %#x", s.output(), status))
 	return runtime.ExplainLoss(outcome, err, output, func() error { return cannotStart(output) })
+}
+
+func inServiceSession() bool {
+	var session uint32
+	return windows.ProcessIdToSessionId(windows.GetCurrentProcessId(), &session) == nil && session == 0
 }
 
 func (s *sandbox) run(ctx context.Context, fail context.CancelCauseFunc) (runtime.Outcome, error) {

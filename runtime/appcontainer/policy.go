@@ -35,6 +35,7 @@ func capabilities() []runtime.Capability {
 		{Name: runtime.CapMemory}, {Name: runtime.CapPIDs}, {Name: runtime.CapCPUs},
 		{Name: "read-host", Missing: noReadHost},
 		{Name: "shared-files-hidden", Missing: "what Windows or an installer opened to ALL APPLICATION PACKAGES stays open"},
+		{Name: "private-desktop", Missing: "the command is on the caller's desktop, and sbx does not keep it from the clipboard"},
 		{Name: runtime.CapDirect, Missing: runtime.NoDirect},
 		{Name: runtime.CapPorts, Missing: noPorts},
 		{Name: runtime.CapUnixSockets, Missing: "a socket that a host process makes in the workspace during a run inherits the sandbox's access"},
@@ -45,14 +46,19 @@ func capabilities() []runtime.Capability {
 }
 
 // startHint is for a command that may not run in any AppContainer.
-func startHint(argv []string, code int) string {
+// service says that sbx runs in the session of services, where no user logs on.
+func startHint(argv []string, code int, service bool) string {
 	const dllInitFailed = 0xC0000142
 	if code == 0 || len(argv) == 0 {
 		return ""
 	}
 	program := strings.TrimSuffix(strings.ToLower(argv[0][strings.LastIndexAny(argv[0], `\/`)+1:]), ".exe")
+	msys := program == "bash" || program == "sh"
 	switch {
-	case uint32(code) == dllInitFailed, program == "bash", program == "sh":
+	case uint32(code) == dllInitFailed && service && !msys:
+		return "a service's or an SSH login's desktop is closed to AppContainers, so a program that loads user32.dll cannot start: " +
+			"run sbx in an interactive session, or " + orWSL
+	case uint32(code) == dllInitFailed, msys:
 		return "Git Bash and other MSYS2 or Cygwin programs cannot start in an AppContainer: use PowerShell or cmd, or " + orWSL
 	case program == "git":
 		return "git opens NUL and asks for its directory's full name, and Windows may deny an AppContainer both: " + orWSL

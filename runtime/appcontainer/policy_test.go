@@ -22,12 +22,18 @@ func TestWhatIsMissingIsRefused(t *testing.T) {
 }
 
 func TestGitBashGetsAHint(t *testing.T) {
-	for _, got := range []string{startHint([]string{`C:\Git\bin\BASH.exe`}, 1), startHint([]string{"make"}, 0xC0000142)} {
+	for _, got := range []string{startHint([]string{`C:\Git\bin\BASH.exe`}, 0xC0000142, true), startHint([]string{"sh"}, 1, false), startHint([]string{"make"}, 0xC0000142, false)} {
 		if !strings.Contains(got, "Git Bash") {
 			t.Errorf("got %q", got)
 		}
 	}
-	if got := startHint([]string{"bash"}, 0) + startHint([]string{"pwsh"}, 1); got != "" {
+	if got := startHint([]string{"bash"}, 0, false) + startHint([]string{"pwsh"}, 1, true); got != "" {
 		t.Errorf("a needless hint: %s", got)
+	}
+}
+
+func TestAClosedDesktopGetsAHint(t *testing.T) {
+	if got := startHint([]string{"pwsh"}, 0xC0000142, true); !strings.Contains(got, "interactive session") {
+		t.Errorf("got %q", got)
 	}
 }
