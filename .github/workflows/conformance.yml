@@ -45,3 +45,6 @@ jobs:
       - name: AppContainer's own tests
         if: ${{ !cancelled() && runner.os == 'Windows' }}
         run: go test -count=1 ./runtime/appcontainer ./internal/winproc
+      - name: What Seatbelt denied
+        if: ${{ failure() && runner.os == 'macOS' }}
+        run: log show --last 30m --info --style compact --predicate 'sender == "Sandbox"' | tail -n 500
