@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+
+	"github.com/sbx-run/sbx/internal/guest"
 )
 
 func TestDeepestPathRuleWinsInEveryOrder(t *testing.T) {
@@ -182,8 +184,13 @@ func TestRedirectedFilesCannotBeReopenedForMore(t *testing.T) {
 	Native(t, func(c *Case) {
 		c.Write("~/input", "input\n")
 		c.Write("~/log", "earlier\n")
-		c.Host(`sbx run -- sh -c 'cat /dev/stdin; echo added >> /dev/stdout; ! echo changed > /dev/stdin && ! head -n 1 /dev/fd/1' < ~/input >> ~/log`).
-			ErrHas("/dev/stdin: Permission denied", "'/dev/fd/1' for reading: Permission denied")
+		const use = `sbx run -- sh -c 'cat /dev/stdin; echo added >> /dev/stdout; %s' < ~/input >> ~/log`
+		if guest.GuardsPassedFiles() {
+			c.Host(fmt.Sprintf(use, `! echo changed > /dev/stdin && ! head -n 1 /dev/fd/1`)).
+				ErrHas("/dev/stdin: Permission denied", "'/dev/fd/1' for reading: Permission denied")
+		} else {
+			c.Host(fmt.Sprintf(use, `test -p /dev/stdin && test -p /dev/stdout && echo changed > /dev/stdin`))
+		}
 		if input, log := c.Read("~/input"), c.Read("~/log"); input != "input\n" || log != "earlier\ninput\nadded\n" {
 			c.Errorf("the input holds %q, and the log %q", input, log)
 		}

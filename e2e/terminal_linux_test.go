@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -23,11 +22,14 @@ func awaitRaw(c *Case, term *Terminal) {
 func TestTerminalSizeKeysAndInterrupt(t *testing.T) {
 	Each(t, func(c *Case) {
 		c.Write("screen.py", `import os, signal, termios, tty
-size = lambda *_: os.write(1, b"size %dx%d\n" % tuple(os.get_terminal_size()))
-signal.signal(signal.SIGWINCH, size)
-signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\n"))
+size = lambda: os.write(1, b"size %dx%d\n" % tuple(os.get_terminal_size()))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH, signal.SIGINT])
 assert all(map(os.isatty, (0, 1, 2))) and open("/dev/tty")
 size()
+signal.sigwait([signal.SIGWINCH])
+size()
+signal.sigwait([signal.SIGINT])
+os.write(1, b"interrupted\n")
 print("line", input().upper())
 cooked = termios.tcgetattr(0)
 tty.setraw(0)
@@ -35,6 +37,7 @@ os.write(1, b"raw now")
 keys = b"".join(os.read(0, 1) for _ in range(4))
 termios.tcsetattr(0, termios.TCSANOW, cooked)
 print("keys", keys.hex())
+assert signal.SIGINT not in signal.sigpending(), "a second interrupt"
 `)
 		term := c.Sbx("run", "--", "python3", "screen.py").InTerminal().Expect("size 80x24\r\n")
 		awaitRaw(c, term)
@@ -42,7 +45,7 @@ print("keys", keys.hex())
 		term.Type("\x03").Expect("interrupted")
 		term.Type("abx\x7fc\r").Expect("line ABC")
 		term.Expect("raw now").Type("\x03\x1a\r\x04").Expect("keys 031a0d04")
-		term.Wait().OK().Check(strings.Count(term.Screen(), "interrupted") == 1, "one interrupt in %q", term.Screen())
+		term.Wait().OK()
 	})
 }
 

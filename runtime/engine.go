@@ -36,6 +36,9 @@ type Engine interface {
 
 // View is what the planner must know of an engine.
 type View struct {
+	// PipesOnly says that a file on a standard stream must not be handed to the
+	// command, which could reopen it for more than it was given for.
+	PipesOnly bool
 	// Mounts says that the sandbox has a Linux mount namespace, which
 	// Plan.Mounts fills. Otherwise the command sees the host's own paths.
 	Mounts bool

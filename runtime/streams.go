@@ -37,7 +37,7 @@ func (j *Job) routes(passFiles bool) (routes [3]wire.Route) {
 		infos[fd] = info
 		if info.Mode()&fs.ModeCharDevice != 0 && terminal.Is(file) {
 			routes[fd] = wire.OnTerminal
-		} else if passFiles && (info.Mode().IsRegular() || info.Mode()&fs.ModeNamedPipe != 0 || sameFile(info, null)) {
+		} else if passFiles && (info.Mode().IsRegular() && !j.Plan.View.PipesOnly || info.Mode()&fs.ModeNamedPipe != 0 || sameFile(info, null)) {
 			routes[fd] = wire.Passed
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 // The Landlock versions that brought what sbx uses.
 const (
+	landlockRefer    = 2
 	landlockTruncate = 3
 	landlockScopes   = 6
 	landlockSockets  = 9
@@ -30,14 +31,18 @@ func landlockVersion() int {
 // Unix sockets that appear after the run has started.
 func BlocksNewSockets() bool { return landlockVersion() >= landlockSockets }
 
+// GuardsPassedFiles reports whether this kernel can keep a command from
+// reopening a standard stream's file for more than it was passed for.
+func GuardsPassedFiles() bool { return landlockVersion() >= landlockTruncate }
+
 // restrictThread adds what mounts cannot do, as far as the kernel goes: no
 // connection to a Unix socket that was made outside, no signal to the guest,
 // no reopening of a passed file for more than it was passed for, and no writing
 // to a file system that the host mounts later.
 func restrictThread(start *wire.Start) error {
 	version := landlockVersion()
-	if version < landlockTruncate {
-		return nil
+	if version < landlockRefer {
+		return nil // any ruleset would forbid moving files between directories
 	}
 	const (
 		reading = unix.LANDLOCK_ACCESS_FS_READ_FILE
@@ -73,6 +78,9 @@ func restrictThread(start *wire.Start) error {
 				}
 			}
 		}
+	}
+	if version < landlockTruncate {
+		attr.Handled_access_fs &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	}
 	if version >= landlockScopes {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL

@@ -37,7 +37,7 @@ func (Engine) Prepare(_ context.Context, policy profiles.Policy) (runtime.View, 
 		return runtime.View{}, err
 	}
 	_, err := placeCgroups("", policy)
-	return runtime.View{Mounts: true}, err
+	return runtime.View{Mounts: true, PipesOnly: !guest.GuardsPassedFiles()}, err
 }
 
 func placeCgroups(name string, policy profiles.Policy) (*cgroup.Group, error) {
