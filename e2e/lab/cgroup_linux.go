@@ -44,26 +44,28 @@ func hierarchies() ([]hierarchy, error) {
 
 // joinCgroups moves this process into a new child of each of its groups, so
 // that the caller's own limits still apply to the whole lab.
-func joinCgroups(name string) error {
+// It asks for a cgroup namespace only if it did: the machine's own tree is out
+// of reach from inside one.
+func joinCgroups(name string) (cloneFlags uintptr, err error) {
 	all, err := hierarchies()
-	if err != nil {
-		return err
+	if err != nil || len(all) == 0 {
+		return 0, err
 	}
 	for _, h := range all {
 		group := filepath.Join(h.own, name)
 		if err := os.Mkdir(group, 0o755); err != nil {
-			return err
+			return 0, err
 		}
 		if h.controllers == "cpuset" { // A new cpuset has no CPUs and takes no process.
 			if err := run("cp", filepath.Join(h.own, "cpuset.cpus"), filepath.Join(h.own, "cpuset.mems"), group); err != nil {
-				return err
+				return 0, err
 			}
 		}
 		if err := os.WriteFile(filepath.Join(group, "cgroup.procs"), []byte("0"), 0); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return syscall.CLONE_NEWCGROUP, nil
 }
 
 // mountCgroups makes the lab's groups the roots of what it sees.

@@ -117,10 +117,11 @@ func launch() (int, error) {
 }
 
 func runInit(scratch string) (int, error) {
-	if err := joinCgroups(filepath.Base(scratch)); err != nil {
+	flags, err := joinCgroups(filepath.Base(scratch))
+	if err != nil {
 		return 0, err
 	}
-	return supervise(stage(stageBody, scratch, &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWCGROUP}))
+	return supervise(stage(stageBody, scratch, &syscall.SysProcAttr{Cloneflags: flags}))
 }
 
 // supervise starts cmd and reaps children, orphans included, until it ends.
