@@ -144,6 +144,10 @@ func (p *Plan) Inside(name string) string {
 // directory, and completes the plan.
 func (p *Plan) Stage(runDir string) error {
 	p.Scratch = filepath.Join(runDir, filepath.FromSlash(OwnDir))
+	if !p.View.Mounts {
+		// The command sees this path, and a socket's may have only 104 bytes.
+		p.Scratch = filepath.Join(runDir, "s")
+	}
 	if err := os.MkdirAll(p.Scratch, 0o755); err != nil {
 		return err
 	}
@@ -162,6 +166,9 @@ func (p *Plan) Stage(runDir string) error {
 	p.Temp = p.Inside("tmp")
 	p.Paths.set(Entry{Path: p.Scratch, Access: Write, Dir: true, Why: "the private home and temp directory"})
 	p.env["TMPDIR"] = p.Temp
+	if name := os.Getenv("USER"); name != "" {
+		p.env.add(environment{"USER": name, "LOGNAME": name})
+	}
 	if err := os.Mkdir(p.Temp, 0o700); err != nil {
 		return err
 	}
