@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -315,6 +319,79 @@ func TestDockerIsFoundAsItsCommandFindsIt(t *testing.T) {
 		run("DOCKER_CONTEXT=good").OK().Out("ran\n")
 		run("DOCKER_CONTEXT=good", "DOCKER_HOST="+absent).Refused(absent)
 		run("DOCKER_CONTEXT=misspelt").Refused(`context "misspelt" does not exist`)
+	})
+}
+
+// freezingRelay leads to the case's daemon until a request holds trigger, and
+// from then on holds every request back until thaw is called.
+func freezingRelay(c *Case, trigger string) (frozen <-chan struct{}, thaw func()) {
+	socket := c.Path("~/" + rand.Text()[:8] + ".sock")
+	l, err := net.Listen("unix", socket)
+	c.Must(cmp.Or(err, os.Chmod(socket, 0o666)))
+	c.Setenv("DOCKER_HOST", "unix://"+socket)
+	c.Setenv("CONTAINER_HOST", "unix://"+socket)
+	triggered, freeze := context.WithCancel(context.Background())
+	thawed, thaw := context.WithCancel(context.Background())
+	relay := func(client net.Conn) {
+		daemon, err := net.Dial("unix", c.Daemon.Socket)
+		if err != nil {
+			_ = client.Close()
+			return
+		}
+		defer daemon.Close()
+		go func() {
+			_, _ = io.Copy(client, daemon)
+			_ = client.Close()
+		}()
+		for request := make([]byte, 32<<10); err == nil; {
+			var n int
+			if n, err = client.Read(request); bytes.Contains(request[:n], []byte(trigger)) {
+				freeze()
+			}
+			if triggered.Err() != nil {
+				<-thawed.Done()
+			}
+			_, _ = daemon.Write(request[:n])
+		}
+	}
+	go func() {
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			go relay(client)
+		}
+	}()
+	c.Cleanup(func() {
+		thaw()
+		freeze()
+		_ = l.Close()
+	})
+	return triggered.Done(), thaw
+}
+
+func TestDaemonThatStopsAnswering(t *testing.T) {
+	Containers(t, func(c *Case) {
+		// The runs wait side by side, since each takes over half a minute.
+		var checks []func()
+		for _, request := range []string{"/_ping", "/networks/create", "/attach"} {
+			_, thaw := freezingRelay(c, request)
+			p := c.Script("echo ran", "--allow", "unused.test").Start()
+			checks = append(checks, func() {
+				p.Wait().Refused("has not answered for 30s", "hint: restart it").Out("")
+				thaw()
+			})
+		}
+		frozen, thaw := freezingRelay(c, "/attach")
+		p := c.Script("echo ran").Start()
+		select {
+		case <-frozen:
+		case <-time.After(Patience):
+			c.Fatal("sbx never attached:", p.Output())
+		}
+		p.Signal(syscall.SIGTERM).Wait().Exit(128 + 15).Out("").Lacks("has not answered")
+		thaw()
+		for _, check := range checks {
+			check()
+		}
+		c.NoLeftovers()
 	})
 }
 

@@ -32,9 +32,11 @@ func (e *Engine) Clean(ctx context.Context, stateRoot string) (int, error) {
 		return 0, nil
 	}
 	defer d.close()
+	ctx, done := d.watch(ctx)
+	defer done()
 	objects, err := d.labelled(ctx)
 	if err != nil {
-		return 0, err
+		return 0, explain(ctx, "list "+e.name+"'s objects", err)
 	}
 	machine, _ := os.Hostname()
 	cleaned := map[string]bool{}

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ type daemon struct {
 }
 
 func openDaemon(ctx context.Context, at endpoint, host Host) (*daemon, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectWait)
+	ctx, cancel := context.WithTimeoutCause(ctx, connectWait, at.silence())
 	defer cancel()
 	conn, err := at.dial(ctx)
 	if err != nil {
@@ -82,14 +83,17 @@ func openDaemon(ctx context.Context, at endpoint, host Host) (*daemon, error) {
 	}
 	if err != nil {
 		d.close()
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	d.user = d.facts.caller()
 	return d, nil
 }
 
 // unreachable explains why no daemon answered.
-func (at endpoint) unreachable(err error, start, permit string) error {
+func (at endpoint) unreachable(ctx context.Context, err error, start, permit string) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if errors.Is(err, os.ErrPermission) {
 		return hint.Errorf(permit, "no access to %s's socket at %s: permission denied", at.Engine, at.URL)
 	}

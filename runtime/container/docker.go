@@ -35,7 +35,7 @@ func dialDocker(ctx context.Context, at endpoint) (connection, error) {
 		err = pingErr
 	}
 	if err != nil {
-		return connection{}, at.unreachable(err, "start Docker, or name its socket in DOCKER_HOST",
+		return connection{}, at.unreachable(ctx, err, "start Docker, or name its socket in DOCKER_HOST",
 			"join the group that owns the socket (usually docker) and log in again, or use rootless Docker or Podman")
 	}
 	return connection{dockerAdapter{api}, api, at}, nil

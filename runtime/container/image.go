@@ -58,6 +58,8 @@ func (r *run) findImage(ctx context.Context) (image, error) {
 
 // fetchImage pulls an image that is missing. No name means the default image, which it builds.
 func (d *daemon) fetchImage(ctx context.Context, name string) (image, error) {
+	ctx, done := d.watch(ctx)
+	defer done()
 	fetch := d.pull
 	if name == "" {
 		sum := sha256.Sum256(fmt.Append(nil, dockerfile, os.Getenv(baseVariable)))
@@ -126,6 +128,8 @@ func (d *daemon) packageSources(ctx context.Context, name string) (fs.FS, error)
 		return nil, err
 	}
 	defer owner.End()
+	ctx, done := d.watch(ctx)
+	defer done()
 	// It is never started.
 	s := spec{name: nameOf(owner, "files"), image: i, command: []string{"/none"}}
 	if err := d.createOwned(ctx, owner, s); err != nil {
@@ -138,7 +142,7 @@ func (d *daemon) packageSources(ctx context.Context, name string) (fs.FS, error)
 			err = errors.Join(readSmallFiles(archive, etc), archive.Close())
 		}
 		if err != nil && !cerrdefs.IsNotFound(err) {
-			return nil, err
+			return nil, explain(ctx, "read "+dir+" in the image", err)
 		}
 	}
 	return etc, nil

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,7 +48,8 @@ func (r *run) isolate(ctx context.Context, owner *state.Run, target spec) error 
 		err = r.runFirewall(ctx, owner, target)
 	}
 	if err != nil {
-		err = hint.Errorf("have the host drop them, with `sysctl net.ipv4.conf.default.rp_filter=2`", "cannot keep the sandbox's broadcasts from the host: %w", err)
+		next := cmp.Or(hint.Of(err), "have the host drop them, with `sysctl net.ipv4.conf.default.rp_filter=2`")
+		err = hint.Errorf(next, "cannot keep the sandbox's broadcasts from the host: %w", err)
 		return &runtime.UnavailableError{Err: err}
 	}
 	r.job.Step("sandbox can send only TCP")
@@ -55,6 +57,8 @@ func (r *run) isolate(ctx context.Context, owner *state.Run, target spec) error 
 }
 
 func (r *run) runFirewall(ctx context.Context, owner *state.Run, target spec) error {
+	ctx, done := r.watch(ctx)
+	defer done()
 	s := r.helperSpec(target.name+"-"+firewallRole, nil)
 	s.beside, s.asCaller, s.user, s.capabilities = target.name, target.asCaller, runtime.User{}, []string{"NET_ADMIN"}
 	encoded, err := json.Marshal(order{DropDatagrams: true})
@@ -72,5 +76,5 @@ func (r *run) runFirewall(ctx context.Context, owner *state.Run, target spec) er
 	if err == nil && !m.Started {
 		err = fmt.Errorf("its helper %s", m.Exit.Failure)
 	}
-	return err
+	return cmp.Or(context.Cause(ctx), err)
 }

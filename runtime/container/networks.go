@@ -15,6 +15,8 @@ import (
 // newNetwork picks a small subnet itself: Docker's own pool holds 31 networks.
 func (d *daemon) newNetwork(ctx context.Context, owner *state.Run, name string, internal bool) (netip.Prefix, error) {
 	const attempts = 24
+	ctx, done := d.watch(ctx)
+	defer done()
 	n := networkSpec{name: name, labels: labelsOf(owner), internal: internal, mtu: ethernetMTU}
 	if !internal {
 		n.mtu = leastMTU()

@@ -42,15 +42,16 @@ func dialPodman(ctx context.Context, at endpoint) (conn connection, err error) {
 			return conn, err
 		}
 	}
+	var connected context.Context
 	if err == nil {
-		ctx, err = bindings.NewConnectionWithIdentity(ctx, url, at.Identity, at.Machine)
+		connected, err = bindings.NewConnectionWithIdentity(ctx, url, at.Identity, at.Machine)
 	}
 	if err == nil {
-		a.libpod, err = bindings.GetClient(ctx)
+		a.libpod, err = bindings.GetClient(connected)
 	}
 	if err != nil {
 		a.stopService()
-		return conn, at.unreachable(err, "start it with `podman system service` or `podman machine start`, or name its socket in CONTAINER_HOST",
+		return conn, at.unreachable(ctx, err, "start it with `podman system service` or `podman machine start`, or name its socket in CONTAINER_HOST",
 			"unset CONTAINER_HOST to use rootless Podman, or get access to that socket")
 	}
 	served := strings.TrimPrefix(url, "unix://")
@@ -58,7 +59,7 @@ func dialPodman(ctx context.Context, at endpoint) (conn connection, err error) {
 		served = at.Service.Path
 	}
 	if file, err := os.Stat(served); err == nil {
-		a.identity = fmt.Sprint(served, file.ModTime().UnixNano(), bindings.ServiceVersion(ctx), kernelRelease())
+		a.identity = fmt.Sprint(served, file.ModTime().UnixNano(), bindings.ServiceVersion(connected), kernelRelease())
 	}
 	api, err := client.NewClientWithOpts(client.WithHost("unix:///podman"), client.WithVersion("1.41"),
 		client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) { return a.libpod.GetDialer(ctx) }))

@@ -45,10 +45,12 @@ func (s attachStream) Close() error {
 
 // launch creates a container and starts it. Its standard error goes to diagnostics.
 func (d *daemon) launch(ctx context.Context, owner *state.Run, s spec, diagnostics io.Writer) (*process, error) {
+	ctx, done := d.watch(ctx)
+	defer done()
 	if err := d.createOwned(ctx, owner, s); err != nil {
 		return nil, explain(ctx, "create the container", explainStart(err))
 	}
-	attached, err := d.api.ContainerAttach(ctx, s.name, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := d.attach(ctx, s.name)
 	if err != nil {
 		// Podman sets the container up for an attach, but gives its reasons only for a start.
 		err = cmp.Or(d.api.ContainerStart(ctx, s.name, container.StartOptions{}), err)
@@ -68,6 +70,29 @@ func (d *daemon) launch(ctx context.Context, owner *state.Run, s spec, diagnosti
 		return nil, explain(ctx, "start the container", explainStart(err))
 	}
 	return p, nil
+}
+
+// attach returns when ctx ends, which the client's own call does not once it has connected.
+func (d *daemon) attach(ctx context.Context, name string) (types.HijackedResponse, error) {
+	var attached types.HijackedResponse
+	answered := make(chan error)
+	go func() {
+		var err error
+		attached, err = d.api.ContainerAttach(ctx, name, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+		select {
+		case answered <- err:
+		case <-ctx.Done():
+			if err == nil {
+				attached.Close()
+			}
+		}
+	}()
+	select {
+	case err := <-answered:
+		return attached, err
+	case <-ctx.Done():
+		return types.HijackedResponse{}, context.Cause(ctx)
+	}
 }
 
 func (d *daemon) createOwned(ctx context.Context, owner *state.Run, s spec) error {

@@ -44,6 +44,8 @@ func (r *run) setUp(ctx context.Context) (runtime.Outcome, error) {
 		return runtime.Outcome{Limit: outcome.Limit}, output.Failed(fmt.Sprintf("failed with status %d", outcome.Code))
 	}
 
+	ctx, done := r.watch(ctx)
+	defer done()
 	r.image.id = "localhost/sbx-setup:" + r.job.Journal.ID
 	if _, err = r.awaitStop(ctx, s.name); err == nil {
 		err = r.create(ctx, r.job.Journal, imageKind, r.image.id, func() error {
