@@ -230,6 +230,10 @@ func podmanConfig(f facts, s spec) object {
 		if m.readOnly {
 			options[1] = "ro"
 		}
+		if m.readOnly && m.source == "" {
+			// For want of a mode crun opens the directory below, which may be only root's.
+			options = append(options, "mode=755")
+		}
 		mounts = append(mounts, object{"type": kind, "source": source, "destination": m.target, "options": options})
 	}
 	config["mounts"] = mounts
