@@ -191,6 +191,9 @@ func podmanConfig(f facts, s spec) object {
 		"pidns": private, "ipcns": private, "utsns": private, "userns": namespace("host", ""), "netns": namespace("none", ""),
 		"sysctl": s.sysctls, "use_image_hosts": true, "use_image_resolve_conf": true,
 		"resource_limits": podmanLimits(s),
+		// Under no_new_privs crun stacks Podman's profile on its own, and the pair forbids
+		// signals inside the container. Like native, rootless Podman has no profile anyway.
+		"apparmor_profile": "unconfined",
 		// Without this Podman 5 makes /dev/shm read-only. A plan's mounts cover the other places that it names.
 		"read_write_tmpfs": len(s.mounts) > 0,
 	}
