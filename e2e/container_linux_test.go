@@ -96,6 +96,14 @@ func TestContainersAsInspected(t *testing.T) {
 	})
 }
 
+func TestContainerHasNoProcessLimitUnasked(t *testing.T) {
+	On(t, []string{lab.Docker, lab.Podman}, func(c *Case) {
+		const limit = "cd /sys/fs/cgroup; cat pids/pids.max 2>/dev/null || cat pids.max"
+		c.Sh(limit).OK().Out("max\n")
+		c.Sh(limit, "--pids", "40").OK().Lacks("max")
+	})
+}
+
 func TestProxyFitsTheHostsSmallestLink(t *testing.T) {
 	Containers(t, func(c *Case) {
 		link := fmt.Sprint("small", c.ID)

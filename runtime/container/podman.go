@@ -190,7 +190,7 @@ func podmanConfig(f facts, s spec) object {
 		"privileged": false, "cap_drop": []string{"ALL"}, "cap_add": s.capabilities, "no_new_privileges": true, "selinux_opts": []string{"disable"},
 		"pidns": private, "ipcns": private, "utsns": private, "userns": namespace("host", ""), "netns": namespace("none", ""),
 		"sysctl": s.sysctls, "use_image_hosts": true, "use_image_resolve_conf": true,
-		"resource_limits": podmanLimits(s),
+		"resource_limits": podmanLimits(f, s),
 		// Under no_new_privs crun stacks Podman's profile on its own, and the pair forbids
 		// signals inside the container. Like native, rootless Podman has no profile anyway.
 		"apparmor_profile": "unconfined",
@@ -243,7 +243,10 @@ func podmanConfig(f facts, s spec) object {
 	return config
 }
 
-func podmanLimits(s spec) (limits object) {
+func podmanLimits(f facts, s spec) (limits object) {
+	if s.pids == 0 && f.LimitsPIDs {
+		s.pids = -1 // Podman's own default is 2,048 threads, which a large build exceeds.
+	}
 	if s.memory == 0 && s.pids == 0 && s.cpus == 0 {
 		return nil
 	}
@@ -251,7 +254,7 @@ func podmanLimits(s spec) (limits object) {
 	if s.memory > 0 {
 		limits["memory"] = object{"limit": s.memory, "swap": s.memory}
 	}
-	if s.pids > 0 {
+	if s.pids != 0 {
 		limits["pids"] = object{"limit": s.pids}
 	}
 	if s.cpus > 0 {
