@@ -66,6 +66,9 @@ func (a dockerAdapter) describe(ctx context.Context) (facts, error) {
 	case info.ProductLicense == "Apache-2.0":
 		// It would ignore the option that keeps the host off an internal network.
 		return facts{}, hint.Errorf("use --engine podman", "the daemon at Docker's socket is Podman")
+	case strings.HasPrefix(info.DockerRootDir, "/var/snap/") && slices.Contains(info.SecurityOptions, "name=apparmor"):
+		return facts{}, hint.Errorf("install Docker from a .deb package, or use --engine native or podman",
+			"this Docker is a snap, which AppArmor keeps from starting a container with no new privileges")
 	}
 	return facts{
 		Engine: Docker, Kernel: info.KernelVersion, Arch: goArch(info.Architecture), Runtime: info.DefaultRuntime,
