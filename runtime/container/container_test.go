@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbx-run/sbx/internal/hint"
 	"github.com/sbx-run/sbx/internal/wire"
 	"github.com/sbx-run/sbx/profiles"
 	"github.com/sbx-run/sbx/runtime"
@@ -93,6 +95,16 @@ func TestMountsBelowReadOnlyOnesAreBoundAgain(t *testing.T) {
 	want := []mount{{"", in("data"), true}, {in("disk"), in("disk"), true}}
 	if got := readOnlySubmounts(planned, writable, in("data")); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestHostWithoutAHostnameFileGetsAHint(t *testing.T) {
+	const refusal = `error mounting "/userdata/hostname" to rootfs at "/etc/hostname": open /merged/etc/hostname: read-only file system`
+	if next := hint.Of(explainStart(errors.New(refusal))); !strings.Contains(next, "touch /etc/hostname") {
+		t.Errorf("hint: %q", next)
+	}
+	if next := hint.Of(explainStart(errors.New(strings.ReplaceAll(refusal, "hostname", "other")))); next != "" {
+		t.Errorf("hint for another file: %q", next)
 	}
 }
 

@@ -149,6 +149,10 @@ func explainStart(err error) error {
 	case says("bind source path does not exist", "statfs ", "mounts denied", "invalid mount config"):
 		return hint.Errorf("share that folder with the daemon's machine; for a path in sbx's state directory, set SBX_STATE_DIR to a folder that is shared",
 			"the daemon cannot see a path that the sandbox needs: %w", err)
+	case says("etc/hostname") && says("read-only file system", "no such file"):
+		// Both daemons always mount their own there, and cannot make a place for it in the host's /etc.
+		return hint.Errorf("make an empty one with `sudo touch /etc/hostname`, or name an image with --image",
+			"--image host needs an /etc/hostname on this machine: %w", err)
 	case says("unknown runtime", "invalid runtime name"):
 		return hint.Errorf("name a runtime that the daemon is configured with", "--runtime: %w", err)
 	case says("/.sbx/") && says("permission denied"):
