@@ -420,6 +420,28 @@ func TestRootlessDocker(t *testing.T) {
 	})
 }
 
+func TestDockerThatRemapsUsers(t *testing.T) {
+	t.Parallel()
+	if !slices.Contains(Engines(), lab.Docker) {
+		t.Skip("needs Docker")
+	}
+	spawn(t, lab.Docker, lab.Docker, true, func(c *Case) {
+		dir, err := os.MkdirTemp(lab.Dir, "remap-")
+		c.Must(cmp.Or(err, os.Chmod(dir, 0o755)))
+		c.Write("~/daemon.json", "{}")
+		// In a network namespace of its own, so that it leaves the other daemon's bridge and firewall alone.
+		daemon := c.Program("unshare", "--net", "dockerd", "--config-file="+c.Path("~/daemon.json"), "--userns-remap="+lab.User,
+			"--bridge=none", "--iptables=false", "--storage-driver=vfs", "--exec-opt=native.cgroupdriver=cgroupfs",
+			"--data-root="+dir+"/data", "--exec-root="+dir+"/run", "--pidfile="+dir+"/pid", "--host=unix://"+dir+"/docker.sock").
+			Start().Await("API listen on")
+		c.Setenv("DOCKER_HOST", "unix://"+dir+"/docker.sock")
+		c.Sh("touch made; stat -c %u made").OK().Out("0\n")
+		c.Sh("cd /sys/fs/cgroup; find . -name pids.max -writable", "--pids", "40").Refused("cannot enforce --pids", "userns-remap").Out("")
+		c.Host("while ls ~/.cache/sbx-run/runs | grep -q .; do sleep 0.1; done; docker ps --all --quiet").Out("")
+		daemon.Signal(syscall.SIGTERM).Wait()
+	})
+}
+
 func TestPodmanServiceIsStartedWhenNoneListens(t *testing.T) {
 	On(t, []string{lab.PodmanRootless}, func(c *Case) {
 		// A store of its own, since a store belongs to one runtime directory.

@@ -70,6 +70,10 @@ func (f facts) chooseImage(policy profiles.Policy) (string, error) {
 	return hostImage, nil
 }
 
+// ownsCgroup reports whether the command could write its own limits. A daemon
+// that remaps users leaves cgroups writable even in a container that opts out.
+func (f facts) ownsCgroup() bool { return f.Remapped && f.caller().UID == 0 }
+
 // A limit is a capability, and the flag that needs it.
 type limit struct {
 	runtime.Capability
@@ -80,6 +84,8 @@ type limit struct {
 func (f facts) limits(policy profiles.Policy) []limit {
 	missing := func(enforced bool) string {
 		switch {
+		case f.ownsCgroup():
+			return "with userns-remap it mounts a container's cgroup writable, so root could lift the limit"
 		case enforced:
 			return ""
 		case f.Rootless:
@@ -100,11 +106,14 @@ func (f facts) limits(policy profiles.Policy) []limit {
 
 // refuseLimits is needed because daemons only warn of a limit that they drop.
 func (f facts) refuseLimits(policy profiles.Policy) error {
+	next := "use --engine docker or podman with a rootful daemon and its usual runtime, or drop the limit"
+	if f.ownsCgroup() {
+		next = "run sbx as an ordinary user, or use --engine native"
+	}
 	var errs []error
 	for _, l := range f.limits(policy) {
 		if l.wanted && l.Missing != "" {
-			errs = append(errs, hint.Errorf("use --engine docker or podman with a rootful daemon and its usual runtime, or drop the limit",
-				"%s cannot enforce %s here: %s", f.Engine, l.flag, l.Missing))
+			errs = append(errs, hint.Errorf(next, "%s cannot enforce %s here: %s", f.Engine, l.flag, l.Missing))
 		}
 	}
 	return errors.Join(errs...)
