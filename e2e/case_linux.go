@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sbx-run/sbx/e2e/lab"
@@ -25,6 +26,15 @@ func Main(m *testing.M) int {
 	// Without its log of inputs, go test does not cache a result. It cannot know that sbx changed.
 	os.Args = slices.DeleteFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.testlogfile=") })
 	prepare := func() error {
+		// Suites that start at once from one checkout build into the same directory.
+		turn, err := os.Open(".")
+		if err != nil {
+			return err
+		}
+		defer turn.Close()
+		if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
+			return err
+		}
 		for _, step := range Prepare {
 			if err := step(); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,9 @@ const (
 
 // podmanVar names a prefix, such as a conda environment, whose Podman replaces the system's.
 const podmanVar = "SBX_TEST_PODMAN"
+
+// runtimeVar names the OCI runtime for Podman, in place of runc.
+const runtimeVar = "SBX_TEST_PODMAN_RUNTIME"
 
 // A Daemon is a real container engine that runs in the lab.
 type Daemon struct {
@@ -92,7 +96,7 @@ network_backend = "netavark"
 network_config_dir = "/etc/containers/networks"
 default_rootless_network_cmd = "slirp4netns"
 [engine]
-runtime = "runc"
+runtime = %[2]q
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 `
@@ -111,7 +115,7 @@ var configurePodman = sync.OnceValue(func() error {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
 		return err
 	}
-	config := fmt.Sprintf(podmanConfig, files.Max)
+	config := fmt.Sprintf(podmanConfig, files.Max, cmp.Or(os.Getenv(runtimeVar), "runc"))
 	if prefix := os.Getenv(podmanVar); prefix != "" {
 		config += fmt.Sprintf("helper_binaries_dir = [%q, \"/usr/libexec/podman\", \"/usr/lib/podman\"]\nconmon_path = [%q]\n", prefix+"/lib/podman", prefix+"/bin/conmon")
 		// Such a build looks for its configuration under its own prefix.
