@@ -208,7 +208,11 @@ func TestPodmanServiceIsStartedWhenNoneListens(t *testing.T) {
 
 func TestContainerRuntime(t *testing.T) {
 	Containers(t, func(c *Case) {
-		c.Sh("echo ran", "--runtime", "runc").OK().Out("ran\n")
+		usual := "runc"
+		if c.Engine != lab.Docker {
+			usual = lab.PodmanRuntime()
+		}
+		c.Sh("echo ran", "--runtime", usual).OK().Out("ran\n")
 		c.Sh("echo ran", "--runtime", "absent").Refused("absent", "hint: name a runtime").Out("")
 		c.Sh("echo ran", "--runtime", "runsc", "--pids", "50").Refused("--pids", "kernel of its own").Out("")
 	})

@@ -28,8 +28,8 @@ const (
 // podmanVar names a prefix, such as a conda environment, whose Podman replaces the system's.
 const podmanVar = "SBX_TEST_PODMAN"
 
-// runtimeVar names the OCI runtime for Podman, in place of runc.
-const runtimeVar = "SBX_TEST_PODMAN_RUNTIME"
+// PodmanRuntime is the OCI runtime that Podman's services use.
+func PodmanRuntime() string { return cmp.Or(os.Getenv("SBX_TEST_PODMAN_RUNTIME"), "runc") }
 
 // A Daemon is a real container engine that runs in the lab.
 type Daemon struct {
@@ -115,7 +115,7 @@ var configurePodman = sync.OnceValue(func() error {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
 		return err
 	}
-	config := fmt.Sprintf(podmanConfig, files.Max, cmp.Or(os.Getenv(runtimeVar), "runc"))
+	config := fmt.Sprintf(podmanConfig, files.Max, PodmanRuntime())
 	if prefix := os.Getenv(podmanVar); prefix != "" {
 		config += fmt.Sprintf("helper_binaries_dir = [%q, \"/usr/libexec/podman\", \"/usr/lib/podman\"]\nconmon_path = [%q]\n", prefix+"/lib/podman", prefix+"/bin/conmon")
 		// Such a build looks for its configuration under its own prefix.
