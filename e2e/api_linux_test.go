@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 const embedderVar = "SBX_TEST_EMBEDDER"
@@ -79,13 +81,20 @@ func TestAPICapturesInConstantMemory(t *testing.T) {
 	})
 }
 
-// SBX_TEST_EXECUTIONS asks for a longer run.
+// executionsVar asks for a longer run, which needs more patience.
+const executionsVar = "SBX_TEST_EXECUTIONS"
+
+func init() {
+	executions, _ := strconv.Atoi(os.Getenv(executionsVar))
+	Patience += time.Duration(executions) * time.Second
+}
+
 func TestAPIUsageStaysFlat(t *testing.T) {
 	Each(t, func(c *Case) {
 		times := "10"
 		if c.IsNative() {
 			times = "300"
 		}
-		embed(c, "steady", cmp.Or(os.Getenv("SBX_TEST_EXECUTIONS"), times))
+		embed(c, "steady", cmp.Or(os.Getenv(executionsVar), times))
 	})
 }

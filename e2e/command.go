@@ -14,7 +14,7 @@ import (
 )
 
 // Patience is how long a case waits for anything before it calls it a hang.
-const Patience = 2 * time.Minute
+var Patience = 2 * time.Minute
 
 // Run runs `sbx run ARGS`.
 func (c *Case) Run(args ...string) Result {
