@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
@@ -45,7 +46,7 @@ func (e *Engine) Clean(ctx context.Context, stateRoot string) (int, error) {
 		// Containers end with their sbx, so one that runs has a live one.
 		live := slices.ContainsFunc(objects, func(other labelled) bool { return other.running && other.labels[runLabel] == id })
 		if _, missing := os.Lstat(o.labels[journalLabel]); !live && o.labels[machineLabel] == machine && errors.Is(missing, fs.ErrNotExist) {
-			cleaned[id], err = true, errors.Join(err, d.remove(ctx, o.kind, o.name))
+			cleaned[id], err = true, errors.Join(err, d.remove(ctx, o.kind, o.name, time.Time{}))
 		}
 	}
 	return len(cleaned), errors.Join(err, d.removeOtherVersions(ctx, stateRoot))

@@ -29,7 +29,11 @@ const (
 	creationWait = 3 * time.Second
 	// removalWait is how long an object may stay in use by one that another janitor removes.
 	removalWait = 30 * time.Second
-	retryPause  = 50 * time.Millisecond
+	// hangUpWait is how long containers have to end by themselves, as they
+	// do once sbx hangs up. Killing one just as it ends makes Docker handle its
+	// end twice, which can leave it listed forever though it was removed.
+	hangUpWait = time.Second
+	retryPause = 50 * time.Millisecond
 )
 
 // Every object carries its run's identifier, and where that run's journal is.
@@ -103,13 +107,14 @@ func (c connection) has(ctx context.Context, kind objectKind, name string) bool 
 	return err == nil
 }
 
-// remove kills a container first. It succeeds if the object is not there.
-func (c connection) remove(ctx context.Context, kind objectKind, name string) error {
+// remove kills a container that still runs at killAt. It succeeds if the object is not there.
+func (c connection) remove(ctx context.Context, kind objectKind, name string, killAt time.Time) error {
 	for giveUp := time.Now().Add(removalWait); ; time.Sleep(retryPause) {
 		var err error
 		switch kind {
 		case containerKind:
-			err = c.api.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
+			kill := c.at.Engine != Docker || time.Now().After(killAt)
+			err = c.api.ContainerRemove(ctx, name, container.RemoveOptions{Force: kill, RemoveVolumes: true})
 		case networkKind:
 			err = c.api.NetworkRemove(ctx, name)
 		case volumeKind:
@@ -146,9 +151,10 @@ func Undos() (undos state.Undos, release func()) {
 		})
 	}
 	giveUp := sync.OnceValue(func() time.Time { return time.Now().Add(creationWait) })
+	killAt := sync.OnceValue(func() time.Time { return time.Now().Add(hangUpWait) })
 	undos = state.Undos{
 		objectRecord: with(func(ctx context.Context, c connection, what recorded) error {
-			return c.remove(ctx, what.Kind, what.Name)
+			return c.remove(ctx, what.Kind, what.Name, killAt())
 		}),
 		creationRecord: with(func(ctx context.Context, c connection, what recorded) error {
 			for !c.has(ctx, what.Kind, what.Name) && time.Now().Before(giveUp()) {

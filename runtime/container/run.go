@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -110,7 +111,8 @@ func (r *run) execute(ctx context.Context, job *runtime.Job, s spec, start wire.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalWait)
 	defer cancel()
 	_ = guest.Close()
-	_ = r.api.ContainerKill(ctx, s.name, "KILL") // fails if it has stopped
+	kill := time.AfterFunc(hangUpWait, func() { _ = r.api.ContainerKill(ctx, s.name, "KILL") }) // fails if it has stopped
+	defer kill.Stop()
 	status, stopErr := r.awaitStop(ctx, s.name)
 	if stopErr != nil && !cerrdefs.IsNotFound(stopErr) {
 		return outcome, errors.Join(err, fmt.Errorf("make sure that the container has stopped: %w", stopErr))
