@@ -57,7 +57,11 @@ func workspaceRow(name, work string, files, runs int) row {
 				must(b.AwaitClean(time.Minute))
 				return b.wall(args...) - base
 			}
-			return slices.Concat(each(b.against(gated, rawHost), added, "true"), each([]wrapper{{name: "rg"}}, b.wall, "rg", "--files", "-uu", "."))
+			first := func(args ...string) float64 {
+				b.shell("rm -rf ~/.cache/sbx-run/listings")
+				return added(args...)
+			}
+			return slices.Concat(each(b.against(gated, rawHost), added, "true"), each([]wrapper{gated.named("first run")}, first, "true"), each([]wrapper{{name: "rg"}}, b.wall, "rg", "--files", "-uu", "."))
 		},
 		targets: []target{{name: "rg", factor: 2}, {name: "codex"}, {name: "srt"}},
 	}
