@@ -396,7 +396,9 @@ func TestLargeResponsesAreNotHeldBack(t *testing.T) {
 			for size := edge - 10; size < edge+50; size += 5 {
 				url := fmt.Sprint("https://ok.test/", size)
 				equal(t, url, fetch(t, c, "GET "+url, "Connection: close").body == body[:size], true)
-				response, got := must(c.Get(url+"?stall")), make([]byte, size)
+				response, err := c.Get(url + "?stall")
+				equal(t, "error", err, nil)
+				got := make([]byte, size)
 				must(io.ReadFull(response.Body, got))
 				equal(t, url+"?stall", string(got) == body[:size], true)
 				_ = response.Body.Close()
