@@ -65,6 +65,9 @@ func TestContainersAsInspected(t *testing.T) {
 				text, err := c.Daemon.Request(http.MethodGet, "/networks/"+name, nil)
 				c.Must(cmp.Or(err, json.Unmarshal(text, &network)))
 				internal = append(internal, network.Internal)
+				if c.Engine == lab.Docker && !strings.Contains(string(text), `"Gateway":`) {
+					c.Errorf("a restart while it removes this network would break the daemon, since it names no gateway: %s", text)
+				}
 			}
 			if !slices.Equal(internal, want) || len(found.NetworkSettings.Ports) > 0 || found.HostConfig.LogConfig.Type != "none" {
 				c.Errorf("the %s is on networks %v (internal?), want %v, no port and no log: %s", role, internal, want, found.text)

@@ -168,7 +168,7 @@ func (d *Daemon) start() error {
 	})
 	if ping != nil {
 		said, _ := os.ReadFile(d.Log)
-		return fmt.Errorf("%s did not start (`make setup` installs it): %w\n%s", d.args[0], ping, said)
+		return fmt.Errorf("%s did not start (`make setup` installs it): %w\n%s", d.args[0], ping, said[max(0, len(said)-4096):])
 	}
 	return errors.Join(os.Chown(d.Socket, -1, UID), os.Chmod(d.Socket, 0o660), os.Chmod(filepath.Dir(d.Socket), 0o755))
 }

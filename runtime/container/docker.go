@@ -83,7 +83,9 @@ func (a dockerAdapter) describe(ctx context.Context) (facts, error) {
 func (a dockerAdapter) createNetwork(ctx context.Context, n networkSpec) error {
 	options := network.CreateOptions{
 		Driver: "bridge", Internal: n.internal, EnableIPv6: new(false), Labels: n.labels,
-		IPAM:    &network.IPAM{Config: []network.IPAMConfig{{Subnet: n.subnet.String()}}},
+		// This is the gateway that Docker would choose. Unless it is named, a daemon
+		// that is stopped while it removes the network crashes at every later start.
+		IPAM:    &network.IPAM{Config: []network.IPAMConfig{{Subnet: n.subnet.String(), Gateway: n.subnet.Addr().Next().String()}}},
 		Options: map[string]string{"com.docker.network.driver.mtu": strconv.Itoa(n.mtu)},
 	}
 	if n.internal {
