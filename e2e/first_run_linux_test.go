@@ -21,7 +21,7 @@ func init() {
 		if len(Engines()) == 1 && Engines()[0] == native {
 			return nil
 		}
-		path, err := lab.Build(".", "sbx-plain", "CGO_ENABLED=1")
+		path, err := lab.Build(".", "sbx-plain", "", "CGO_ENABLED=1")
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ func BuildSbx() error {
 	if os.Getenv(BinaryVar) != "" {
 		return nil
 	}
-	path, err := Build(".", "sbx", "CGO_ENABLED=0")
+	path, err := Build(".", "sbx", "urfave_cli_no_docs", "CGO_ENABLED=0")
 	if err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func BuildSbx() error {
 
 // Build compiles a package, given relative to the checkout, and returns the
 // executable's path. That is under bin/lab, so an unchanged program is not linked again.
-func Build(pkg, name string, env ...string) (string, error) {
+func Build(pkg, name, tags string, env ...string) (string, error) {
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the checkout: %w", err)
@@ -37,7 +37,7 @@ func Build(pkg, name string, env ...string) (string, error) {
 	}
 	checkout := filepath.Dir(strings.TrimSpace(string(module)))
 	path := filepath.Join(checkout, "bin", "lab", name)
-	cmd := exec.Command("go", "build", "-tags", "urfave_cli_no_docs", "-o", path, pkg)
+	cmd := exec.Command("go", "build", "-tags", tags, "-o", path, pkg)
 	cmd.Dir, cmd.Env = checkout, append(os.Environ(), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", name, err, out)
