@@ -82,7 +82,7 @@ func (l *listings) readDir(dir string, visit func(rawEntry) bool) error {
 	var entries []byte
 	complete := true
 	err = readEntries(fd, dir, func(e rawEntry) bool {
-		if e.mode&(fs.ModeDir|fs.ModeSocket) != 0 || mayMatter(e.name) {
+		if e.concernsWalk() {
 			entries = append(append(append(entries, byte(e.mode>>24)), e.name...), 0)
 		}
 		complete = visit(e)

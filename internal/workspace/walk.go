@@ -159,6 +159,8 @@ func (w walk) wants(e rawEntry, found *findings) bool {
 func (w walk) note(dir string, e rawEntry, found *findings) bool {
 	path := func() string { return dir + separator + string(e.name) }
 	switch {
+	case !e.concernsWalk():
+		return true
 	case e.mode&fs.ModeSocket != 0:
 		found.sockets = append(found.sockets, path())
 		return false
@@ -180,6 +182,11 @@ func (w walk) note(dir string, e rawEntry, found *findings) bool {
 		found.secrets = append(found.secrets, node{name, path(), e.mode})
 	}
 	return true
+}
+
+// concernsWalk is false for an entry that a walk neither enters nor notes. Kept listings leave those out.
+func (e rawEntry) concernsWalk() bool {
+	return e.mode&(fs.ModeDir|fs.ModeSocket) != 0 || mayMatter(e.name)
 }
 
 // mayMatter rules out most names by their first letters.
